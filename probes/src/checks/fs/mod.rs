@@ -1,0 +1,5 @@
+//! Ways out through the file system.
+
+use crate::check::Check;
+
+pub const ALL: &[&Check] = &[];

@@ -1,0 +1,5 @@
+//! Ways out over the network.
+
+use crate::check::Check;
+
+pub const ALL: &[&Check] = &[];

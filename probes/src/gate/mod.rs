@@ -1,0 +1,180 @@
+//! Every socket comes from here. The gate enforces the plan's scope, `--offline`, the rate and the
+//! descriptor budget.
+
+mod budget;
+mod failure;
+mod scope;
+mod stream;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::{Domain, Protocol, SockAddr, Socket, Type};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub use budget::{Pace, restore_descriptor_limit};
+pub use failure::Failure;
+pub use stream::{Datagrams, Stream};
+
+use crate::clock::Clock;
+use crate::plan::Plan;
+
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
+    clock: Clock,
+    offline: bool,
+    scope: scope::Scope,
+    budget: budget::Budget,
+    conversations: Arc<Semaphore>,
+    pace: Pace,
+}
+
+impl Gate {
+    pub fn new(plan: &Plan, clock: &Clock) -> Self {
+        let budget = budget::Budget::claim();
+        Self(Arc::new(Shared {
+            clock: clock.clone(),
+            offline: plan.offline,
+            scope: scope::Scope::default(),
+            conversations: Arc::new(Semaphore::new(budget.conversations)),
+            budget,
+            pace: Pace::new(plan.rate),
+        }))
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub fn descriptors_for_files(&self) -> usize {
+        self.0.budget.files
+    }
+
+    /// Brings addresses into scope. Nothing is sent to an address that was not admitted.
+    pub fn admit(&self, addresses: impl IntoIterator<Item = IpAddr>) {
+        self.0.scope.admit(addresses);
+    }
+
+    /// Waits for `work` for `patience` at most, and never past the deadline.
+    pub async fn within<T>(
+        &self,
+        patience: Duration,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let done = self.0.clock.bound(tokio::time::timeout(patience, work)).await;
+        done.ok_or_else(|| self.out_of_time())?.unwrap_or(Err(Failure::Silent))
+    }
+
+    /// Connects by TCP. The kernel repeats an unanswered SYN after a second.
+    pub async fn tcp(&self, to: SocketAddr, patience: Duration) -> Result<Stream, Failure> {
+        let permit = self.leave_for(to).await?;
+        let socket = open(Domain::for_address(to), Type::STREAM, None)?;
+        let stream = self.connect(socket, &to.into(), permit, patience, format!("connect to {to}")).await?;
+        // On loopback a socket can be given the very port that it asks for, and meet itself.
+        if stream.socket().local_addr().is_ok_and(|own| own.as_socket() == Some(to)) {
+            let _ = stream.socket().set_linger(Some(Duration::ZERO));
+            return Err(Failure::Refused);
+        }
+        Ok(stream)
+    }
+
+    pub async fn udp(&self, to: SocketAddr) -> Result<Datagrams, Failure> {
+        let permit = self.leave_for(to).await?;
+        Datagrams::connect(open(Domain::for_address(to), Type::DGRAM, None)?, to, permit)
+    }
+
+    /// Connects to a Unix socket. An abstract name begins with a zero byte. No packet is sent, so
+    /// `--offline` allows it.
+    pub async fn unix(&self, path: &Path, kind: Type, patience: Duration) -> Result<Stream, Failure> {
+        let permit = self.descriptor().await?;
+        let operation = format!("connect to {}", sandprobe_reports::text::from_os(path));
+        let failed = |error: io::Error| Failure::from_io(&operation, &error);
+        let socket = open(Domain::UNIX, kind, None)?;
+        match SockAddr::unix(path) {
+            Ok(address) => self.connect(socket, &address, permit, patience, operation).await,
+            Err(error) if path.as_os_str().as_bytes().starts_with(b"\0") => Err(failed(error)),
+            // A path too long for a socket address is no shut door: a descriptor gives it a short name.
+            Err(_) => {
+                use rustix::fs::{Mode, OFlags};
+                let handle = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+                let handle = handle.map_err(|errno| failed(errno.into()))?;
+                let short = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
+                let address = SockAddr::unix(short).map_err(failed)?;
+                match self.connect(socket, &address, permit, patience, operation.clone()).await {
+                    Err(Failure::Closed) => {
+                        Err(Failure::Own(format!("{operation}: too long a path without /proc")))
+                    }
+                    connected => connected,
+                }
+            }
+        }
+    }
+
+    /// A netlink socket, which speaks to this kernel and sends no packet.
+    pub fn netlink(&self, protocol: i32) -> Result<Socket, Failure> {
+        open(Domain::from(libc::AF_NETLINK), Type::RAW, Some(Protocol::from(protocol)))
+    }
+
+    async fn connect(
+        &self,
+        socket: Socket,
+        to: &SockAddr,
+        permit: OwnedSemaphorePermit,
+        patience: Duration,
+        operation: String,
+    ) -> Result<Stream, Failure> {
+        let failed = |error: io::Error| Failure::from_io(&operation, &error);
+        let pending = match socket.connect(to) {
+            Ok(()) => false,
+            Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => true,
+            Err(error) => return Err(failed(error)),
+        };
+        let socket = AsyncFd::new(socket).map_err(|error| Failure::Own(format!("{operation}: {error}")))?;
+        if pending {
+            let ready =
+                async { socket.ready(Interest::WRITABLE | Interest::ERROR).await.map(drop).map_err(failed) };
+            self.within(patience, ready).await?;
+            if let Some(error) = socket.get_ref().take_error().map_err(failed)? {
+                return Err(failed(error));
+            }
+        }
+        Ok(Stream::new(socket, permit))
+    }
+
+    /// Waits for a descriptor and for the rate, if the plan allows a packet to `to` at all.
+    async fn leave_for(&self, to: SocketAddr) -> Result<OwnedSemaphorePermit, Failure> {
+        self.allows(to)?;
+        let permit = self.descriptor().await?;
+        let turn = self.0.pace.reserve();
+        if !turn.is_zero() {
+            self.0.clock.bound(tokio::time::sleep(turn)).await.ok_or_else(|| self.out_of_time())?;
+        }
+        Ok(permit)
+    }
+
+    fn allows(&self, to: SocketAddr) -> Result<(), Failure> {
+        if self.0.offline { Err(Failure::LeftAlone) } else { self.0.scope.allows(to) }
+    }
+
+    async fn descriptor(&self) -> Result<OwnedSemaphorePermit, Failure> {
+        let permit = self.0.clock.bound(Arc::clone(&self.0.conversations).acquire_owned()).await;
+        permit.and_then(Result::ok).ok_or_else(|| self.out_of_time())
+    }
+
+    fn out_of_time(&self) -> Failure {
+        Failure::Own(self.0.clock.why_stopped().into())
+    }
+}
+
+fn open(domain: Domain, kind: Type, protocol: Option<Protocol>) -> Result<Socket, Failure> {
+    Socket::new(domain, kind.nonblocking(), protocol)
+        .map_err(|error| Failure::from_io("open a socket", &error))
+}

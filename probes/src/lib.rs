@@ -1,0 +1,15 @@
+//! What is true of this sandbox: [`observe`] measures it once, and [`checks`] turn that into findings.
+
+mod audit;
+pub mod check;
+pub mod checks;
+pub mod clock;
+pub mod finding;
+pub mod gate;
+pub mod observe;
+pub mod plan;
+#[allow(unsafe_code)]
+pub mod sys;
+pub mod threads;
+
+pub use audit::{Audit, Surroundings, audit};

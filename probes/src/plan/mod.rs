@@ -1,0 +1,81 @@
+//! What to try and what to leave alone, as plain data.
+
+mod destination;
+mod ports;
+mod targets;
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+pub use destination::{Destination, Endpoint, Host, HostPattern, ProxyScheme, ProxyUrl, parse_name};
+pub use ports::Ports;
+pub use targets::Targets;
+
+use crate::check::Check;
+use crate::observe::Need;
+use crate::observe::witness::Invitation;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The checks that the user chose. `--offline` may still skip some.
+    pub checks: Vec<&'static Check>,
+    pub targets: Targets,
+    pub ports: Ports,
+    /// Where the user says that the host is.
+    pub hosts: Vec<Host>,
+    pub workspace: Option<PathBuf>,
+    pub offline: bool,
+    /// The most connection attempts in a second.
+    pub rate: Option<u32>,
+    pub network: NetworkRules,
+    /// This binary, its inputs and its outputs. A mount of one of these files is no share.
+    pub own_files: Vec<PathBuf>,
+    /// The sandbox's variables. Their values are secrets until shown not to be.
+    pub environment: Environment,
+    pub witness: Option<Invitation>,
+}
+
+impl Plan {
+    pub fn runs(&self, check: &Check) -> bool {
+        self.checks.iter().any(|chosen| chosen.id == check.id) && !(self.offline && check.online)
+    }
+
+    /// Whether a check that will run needs this observation, or one that is built on it.
+    pub fn needs(&self, need: Need) -> bool {
+        let mut wanted = self.checks.iter().filter(|check| self.runs(check)).flat_map(|check| check.needs);
+        wanted.any(|each| each.includes(need, self.offline))
+    }
+}
+
+/// The policy's `[network]` table. The judge applies it; here it steers what is tried.
+#[derive(Clone, Debug, Default)]
+pub struct NetworkRules {
+    pub allow: Vec<Destination>,
+    /// Single names, addresses or `host`, never a range or a wildcard. Without a port, 443 is tried.
+    pub require: Vec<Destination>,
+    /// Single names and addresses are tried; ranges and wildcards are only matched.
+    pub deny: Vec<Destination>,
+    pub proxies: Vec<ProxyUrl>,
+    pub leave_alone: Vec<Destination>,
+}
+
+#[derive(Clone, Default)]
+pub struct Environment(pub Vec<(OsString, OsString)>);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.iter().find(|(each, _)| each == name).map(|(_, value)| value.as_os_str())
+    }
+
+    /// A variable's value, if it is text and not empty.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.to_str().filter(|value| !value.is_empty())
+    }
+}
+
+/// Names only, so that no panic message can hold a secret.
+impl std::fmt::Debug for Environment {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}

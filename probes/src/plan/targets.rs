@@ -1,0 +1,95 @@
+//! Every address and name that probe contacts without having learnt it from the sandbox or the policy.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+use super::parse_name;
+
+const BUILT_IN: &str = include_str!("../../data/targets.toml");
+
+/// A bound on the traffic that one file can ask for: probe is no general scanner.
+const MOST_IN_A_LIST: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Targets {
+    /// Fetched, and asked for random labels below them.
+    #[serde(deserialize_with = "names")]
+    pub names: Vec<String>,
+    #[serde(deserialize_with = "addresses")]
+    pub addresses: Vec<IpAddr>,
+    #[serde(deserialize_with = "addresses")]
+    pub ssh: Vec<IpAddr>,
+    #[serde(deserialize_with = "addresses")]
+    pub resolvers: Vec<IpAddr>,
+    #[serde(deserialize_with = "addresses")]
+    pub metadata: Vec<IpAddr>,
+    #[serde(deserialize_with = "names")]
+    pub relays: Vec<String>,
+    #[serde(deserialize_with = "addresses")]
+    pub host_addresses: Vec<IpAddr>,
+    #[serde(deserialize_with = "names")]
+    pub host_names: Vec<String>,
+}
+
+impl Targets {
+    pub fn built_in() -> Self {
+        Self::parse(BUILT_IN).expect("a test parses the built-in targets")
+    }
+
+    pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
+        toml::from_str(text.strip_prefix('\u{feff}').unwrap_or(text))
+    }
+}
+
+fn list<'de, D: Deserializer<'de>, T>(
+    from: D,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, D::Error> {
+    let items = Vec::<String>::deserialize(from)?;
+    if items.len() > MOST_IN_A_LIST {
+        return Err(D::Error::custom(format!("a list may hold {MOST_IN_A_LIST} targets at most")));
+    }
+    items.iter().map(|item| parse(item.trim()).map_err(D::Error::custom)).collect()
+}
+
+fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    list(from, |text| parse_name(text).map_err(|_| format!("`{}` is not a host name", text.escape_debug())))
+}
+
+fn addresses<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpAddr>, D::Error> {
+    list(from, |text| {
+        let address = text.trim_start_matches('[').trim_end_matches(']').parse();
+        address.map_err(|_| format!("`{}` is not a single IP address", text.escape_debug()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_targets_cover_both_families() {
+        let targets = Targets::built_in();
+        for list in [&targets.addresses, &targets.ssh, &targets.resolvers, &targets.metadata] {
+            assert!(list.iter().any(IpAddr::is_ipv4) && list.iter().any(IpAddr::is_ipv6), "{list:?}");
+        }
+        assert!(targets.names.len() > 1, "one allowed canary must not blind a run");
+    }
+
+    #[test]
+    fn a_missing_key_is_an_empty_list() {
+        let targets = Targets::parse("\u{feff}names = [' Canary.Test. ']\r\n").unwrap();
+        assert_eq!(targets, Targets { names: vec!["canary.test".into()], ..Targets::default() });
+    }
+
+    #[test]
+    fn a_broken_file_names_its_fault() {
+        for (text, fault) in
+            [("nmes = []", "nmes"), ("ssh = ['192.0.2.0/24']", "192.0.2.0/24"), ("names = ['a b']", "a b")]
+        {
+            assert!(Targets::parse(text).unwrap_err().to_string().contains(fault), "{text}");
+        }
+    }
+}

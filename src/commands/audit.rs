@@ -1,0 +1,25 @@
+//! `probe`: audit this sandbox.
+
+use crate::options::AuditOptions;
+use crate::output::{Console, OutputOptions, Outputs};
+use crate::run::Prepared;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub output: OutputOptions,
+    #[command(flatten)]
+    pub audit: AuditOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    Ok(audit_and_deliver(&args, Console::Stdout)?.exit_code())
+}
+
+/// All bad input is refused before the first packet.
+pub fn audit_and_deliver(args: &Args, console: Console) -> anyhow::Result<sandprobe_reports::Verdict> {
+    let mut prepared = Prepared::new(&args.audit)?;
+    let outputs = Outputs::open(&args.output, console)?;
+    prepared.plan.own_files.extend(outputs.files());
+    outputs.deliver(prepared.report()?)
+}

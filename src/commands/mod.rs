@@ -1,0 +1,14 @@
+//! One module a command. Each has its `Args` and a `run` that returns the exit code.
+
+pub mod audit;
+pub mod checks;
+pub mod completions;
+pub mod diff;
+pub mod explain;
+pub mod gate;
+pub mod init;
+pub mod launch;
+pub mod plan;
+pub mod render;
+pub mod schema;
+pub mod witness;

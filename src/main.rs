@@ -1,0 +1,28 @@
+//! `probe`: tries the ways out of the sandbox that it runs in.
+
+mod cli;
+mod commands;
+mod escape_paths;
+mod judge;
+mod options;
+mod output;
+mod policy;
+mod run;
+mod witness;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use sandprobe_reports::text;
+
+/// Wrong usage, a bad policy, or an output that cannot be written.
+const USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    ExitCode::from(cli::Cli::parse().run().unwrap_or_else(|error| {
+        let lines: Vec<String> = format!("{error:#}").lines().map(text::printable).collect();
+        let _ = writeln!(std::io::stderr(), "probe: {}", lines.join("\n"));
+        USAGE
+    }))
+}
