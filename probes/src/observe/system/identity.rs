@@ -1,0 +1,162 @@
+//! Who this process is.
+
+use std::path::PathBuf;
+
+use rustix::fs::FileType;
+use rustix::thread::CapabilitySet;
+
+use super::parse::{self, IdRange, Status};
+use crate::observe::Unmeasured;
+use crate::observe::read::{self, ReadError};
+use crate::plan::Environment;
+
+const LARGEST_ACCOUNTS_FILE: usize = 4 << 20;
+
+/// The id under which the kernel shows a user that this namespace does not map.
+pub const OVERFLOW_ID: u32 = 65534;
+
+/// From system calls, so it is known even without /proc.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    /// The effective ids.
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub name: Option<String>,
+    /// `HOME` and this user's entry in /etc/passwd, in that order.
+    pub homes: Vec<PathBuf>,
+    pub no_new_privs: bool,
+    /// Capability sets, one bit a capability.
+    pub effective: u64,
+    pub permitted: u64,
+    pub bounding: u64,
+    /// Why the capability sets are not known. They are then empty.
+    pub capabilities_unknown: Option<Unmeasured>,
+    /// Whether uid 0 here is an unprivileged user outside.
+    pub root_is_mapped: bool,
+    /// The uid under which the kernel's own root appears here, if it does at all.
+    pub host_root: Option<u32>,
+    pub in_user_namespace: bool,
+    /// Empty where /proc does not say.
+    pub uid_map: Vec<IdRange>,
+    pub gid_map: Vec<IdRange>,
+}
+
+impl Identity {
+    pub(super) fn observe(environment: &Environment, status: &Status) -> Self {
+        let uid = rustix::process::geteuid().as_raw();
+        let account = parse::passwd(&accounts_file("/etc/passwd").0).find(|account| account.uid == uid);
+        let mut homes: Vec<PathBuf> = environment.get("HOME").map(PathBuf::from).into_iter().collect();
+        homes.extend(account.as_ref().map(|account| account.home.clone()));
+        homes.retain(|home| home.is_absolute());
+        homes.dedup();
+
+        let id_map = |path| read::file(path, 64 << 10).map(|bytes| parse::id_map(&bytes)).unwrap_or_default();
+        let uid_map = id_map("/proc/self/uid_map");
+        let host_root = host_root(&uid_map, owner_of_kernel_files());
+        let sets = capability_sets(status);
+        let (effective, permitted, bounding) = sets.clone().unwrap_or_default();
+        Self {
+            uid,
+            gid: rustix::process::getegid().as_raw(),
+            groups: rustix::process::getgroups().unwrap_or_default().iter().map(|gid| gid.as_raw()).collect(),
+            name: account.map(|account| account.name),
+            homes,
+            no_new_privs: rustix::thread::no_new_privs().ok().or(status.no_new_privs).unwrap_or(false),
+            effective,
+            permitted,
+            bounding,
+            capabilities_unknown: sets.err(),
+            root_is_mapped: host_root != Some(0),
+            host_root,
+            in_user_namespace: host_root != Some(0) || uid_map.iter().any(|range| range.count != u32::MAX),
+            uid_map,
+            gid_map: id_map("/proc/self/gid_map"),
+        }
+    }
+
+    /// Whether this user is the kernel's own root, under whichever uid.
+    pub fn is_host_root(&self) -> bool {
+        self.host_root == Some(self.uid)
+    }
+
+    pub fn is_in_group(&self, gid: u32) -> bool {
+        self.gid == gid || self.groups.contains(&gid)
+    }
+
+    /// Whether a file's owner and group both exist in this user namespace.
+    pub fn maps(&self, uid: u32, gid: u32) -> bool {
+        let has =
+            |map: &[IdRange], id| map.is_empty() || map.iter().any(|range| range.translate(id).is_some());
+        // The overflow id may itself be mapped, but on a file it nearly always stands for a stranger.
+        let stranger = self.in_user_namespace && (uid == OVERFLOW_ID || gid == OVERFLOW_ID);
+        !stranger && has(&self.uid_map, uid) && has(&self.gid_map, gid)
+    }
+}
+
+/// As much of /etc/passwd or /etc/group as can be read, and why the rest cannot.
+pub(super) fn accounts_file(path: &str) -> (Vec<u8>, Option<Unmeasured>) {
+    match read::file(path, LARGEST_ACCOUNTS_FILE) {
+        Ok(bytes) => (bytes, None),
+        Err(error) if error.is_shut() => (Vec::new(), None),
+        Err(error) => {
+            let why = Some(error.unmeasured(path));
+            (if let ReadError::TooLarge(start) = error { start.0 } else { Vec::new() }, why)
+        }
+    }
+}
+
+fn capability_sets(status: &Status) -> Result<(u64, u64, u64), Unmeasured> {
+    let by_call = || {
+        let sets = rustix::thread::capabilities(None)?;
+        let mut bounding = 0;
+        for mask in (0..64).map(|bit| 1u64 << bit) {
+            match rustix::thread::capability_is_in_bounding_set(CapabilitySet::from_bits_retain(mask)) {
+                Ok(offered) => bounding |= if offered { mask } else { 0 },
+                // Past the last capability that this kernel has.
+                Err(rustix::io::Errno::INVAL) if mask > 1 => break,
+                Err(errno) => return Err(errno),
+            }
+        }
+        Ok((sets.effective.bits(), sets.permitted.bits(), bounding))
+    };
+    by_call().or_else(|errno| match (status.effective, status.permitted, status.bounding) {
+        (Some(effective), Some(permitted), Some(bounding)) => Ok((effective, permitted, bounding)),
+        _ => Err(Unmeasured::new(format!(
+            "cannot ask for capabilities ({errno}), and /proc does not list them"
+        ))),
+    })
+}
+
+/// The kernel's root owns /proc, and /dev/null too, as no user namespace can make a device.
+fn owner_of_kernel_files() -> Option<u32> {
+    let is_proc = rustix::fs::statfs("/proc").is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC);
+    let stat = rustix::fs::stat(if is_proc { "/proc" } else { "/dev/null" }).ok()?;
+    (is_proc || FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice).then_some(stat.st_uid)
+}
+
+/// `uid_map` reaches only one namespace up, so it cannot say this alone: in a nested one, `0 0 1` may be
+/// anybody. The owner that the kernel's files show is translated through every level.
+fn host_root(uid_map: &[IdRange], kernel_files: Option<u32>) -> Option<u32> {
+    match kernel_files {
+        Some(OVERFLOW_ID) => None,
+        Some(owner) => Some(owner),
+        None if uid_map.is_empty() => Some(0),
+        None => uid_map.iter().find(|range| range.outside == 0).map(|range| range.inside),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hosts_root_is_found_through_nested_namespaces() {
+        let root_of = |map: &str, owner| host_root(&parse::id_map(map.as_bytes()), owner);
+        assert_eq!(root_of("0 0 4294967295", Some(0)), Some(0));
+        assert_eq!(root_of("0 1000 1\n1 100000 65536", Some(OVERFLOW_ID)), None);
+        assert_eq!(root_of("0 0 1", Some(OVERFLOW_ID)), None, "nested below an ordinary user");
+        assert_eq!(root_of("1000 0 1", Some(1000)), Some(1000), "root under another number");
+        assert_eq!(root_of("", None), Some(0), "with nothing to go by, root is taken at its word");
+    }
+}
