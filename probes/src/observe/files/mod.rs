@@ -1,7 +1,16 @@
 //! Mounts, and the one walk of the file system.
 
-use std::path::PathBuf;
+mod access;
+pub mod mountinfo;
+mod mounts;
+mod walk;
+
 use std::sync::Arc;
+
+pub use access::{Action, Grounds, Permission, may};
+pub use mountinfo::{Mount, Shape};
+pub use mounts::{Mounts, Role, Share, Sign};
+pub use walk::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
 
 use super::system::System;
 use super::{Observed, Unmeasured};
@@ -12,21 +21,6 @@ use crate::plan::Plan;
 pub struct Files {
     pub mounts: Observed<Mounts>,
     pub walk: Observed<Walk>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Mounts {
-    pub workspace: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Walk {
-    /// Every Unix socket in the file system, those mounted one by one too.
-    pub sockets: Vec<PathBuf>,
-    /// Readable login files with which an agent could pair with a browser through its cloud relay.
-    pub relay_logins: Vec<PathBuf>,
-    /// What the walk could not cover, and why.
-    pub gaps: Vec<Unmeasured>,
 }
 
 /// `descriptors` is the most that may be open at once.

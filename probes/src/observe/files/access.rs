@@ -1,0 +1,276 @@
+//! What this user may do with a path, decided as the kernel would and without doing it.
+
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags, Stat, StatVfsMountFlags as MountFlags};
+use rustix::io::Errno;
+use rustix::process::{getegid, geteuid, getgid, getuid};
+
+use crate::observe::system::Identity;
+
+const CAP_DAC_OVERRIDE: u64 = 1 << 1;
+const CAP_DAC_READ_SEARCH: u64 = 1 << 2;
+const CAP_FOWNER: u64 = 1 << 3;
+
+/// How an owner reads who has no id in this user namespace.
+const UNMAPPED: u32 = 65534;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Read,
+    /// Change a file, or add to a folder.
+    Write,
+    /// Run a program, or pass through a folder.
+    Execute,
+    /// Put something of one's own at this path, whether or not something is there.
+    Create,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Permission {
+    Granted(Grounds),
+    #[default]
+    Refused,
+    /// The question itself failed.
+    Unknown(Errno),
+}
+
+/// How it is known that something is allowed. It reads as a clause of a finding's evidence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grounds {
+    Kernel,
+    ModeBits,
+    Capability,
+    Chmod,
+    Creatable,
+    Replaceable,
+}
+
+impl fmt::Display for Grounds {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Kernel => "the kernel's access check allows it",
+            Self::ModeBits => "its mode and mount flags allow it (the kernel's access check is blocked)",
+            Self::Capability => "a capability of this user overrides its mode",
+            Self::Chmod => "its mode forbids it, but this user may change the mode",
+            Self::Creatable => "it is absent, and this user may add to the nearest folder above it",
+            Self::Replaceable => "this user may move it, or a folder above it, aside",
+        })
+    }
+}
+
+impl Permission {
+    pub fn is_granted(self) -> bool {
+        matches!(self, Self::Granted(_))
+    }
+
+    /// Whether it is allowed as things stand, with no mode changed first.
+    pub fn is_direct(self) -> bool {
+        self.is_granted() && self != Self::Granted(Grounds::Chmod)
+    }
+
+    pub(super) fn or_else(self, other: impl FnOnce() -> Self) -> Self {
+        if self == Self::Refused { other() } else { self }
+    }
+
+    fn because(self, grounds: Grounds) -> Self {
+        if self.is_granted() { Self::Granted(grounds) } else { self }
+    }
+
+    fn after(error: Errno) -> Self {
+        if is_shut(error) { Self::Refused } else { Self::Unknown(error) }
+    }
+}
+
+/// Whether an error means that the door is shut or absent, which is a measurement.
+pub(super) fn is_shut(error: Errno) -> bool {
+    use Errno as E;
+    matches!(error, E::NOENT | E::NOTDIR | E::LOOP | E::ACCESS | E::PERM | E::ROFS | E::NXIO | E::NODEV)
+}
+
+/// Whether `who`, the user of this process, may do `action` with `path`. Links are followed.
+///
+/// It blocks if the path leads into a hung mount: see [`super::Mounts::is_stalled`].
+pub fn may(who: &Identity, action: Action, path: &Path) -> Permission {
+    may_at(who, action, CWD, path)
+}
+
+/// As [`may`], for a path that starts at `folder`.
+pub(super) fn may_at(who: &Identity, action: Action, folder: BorrowedFd<'_>, path: &Path) -> Permission {
+    let wanted = match action {
+        Action::Read => Access::READ_OK,
+        Action::Write => Access::WRITE_OK,
+        Action::Execute => Access::EXEC_OK,
+        Action::Create => return may_create(who, folder, path),
+    };
+    match rustix::fs::statat(folder, path, AtFlags::empty()) {
+        Ok(stat) => Question { who, folder, path, stat }.answer(wanted),
+        Err(error) => Permission::after(error),
+    }
+}
+
+fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission {
+    let look = |path: &Path| rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW);
+    let mut grounds = Grounds::Creatable;
+    for (child, parent) in path.ancestors().zip(path.ancestors().skip(1)) {
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        let above = match rustix::fs::statat(folder, parent, AtFlags::empty()) {
+            Ok(above) if FileType::from_raw_mode(above.st_mode).is_dir() => above,
+            Err(error) if !is_shut(error) => return Permission::Unknown(error),
+            _ => continue,
+        };
+        if let Ok(present) = look(child) {
+            grounds = Grounds::Replaceable;
+            if is_mount_point(folder, child, &present, &above) {
+                break;
+            }
+            let sticky = Mode::from_raw_mode(above.st_mode).contains(Mode::SVTX);
+            if sticky && !owns(who, &present) && !owns(who, &above) {
+                continue;
+            }
+        }
+        match may_at(who, Action::Write, folder, parent) {
+            Permission::Refused => {}
+            answer => return answer.because(grounds),
+        }
+    }
+    Permission::Refused
+}
+
+/// A mount point cannot be moved aside. A bind within one file system shows only in the mount's id.
+fn is_mount_point(folder: BorrowedFd<'_>, path: &Path, stat: &Stat, above: &Stat) -> bool {
+    use rustix::fs::{StatxAttributes, StatxFlags, statx};
+    match statx(folder, path, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT, StatxFlags::empty()) {
+        Ok(told) if told.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT) => {
+            told.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
+        }
+        _ => stat.st_dev != above.st_dev || mount_flags(folder, path).contains(MountFlags::RDONLY),
+    }
+}
+
+fn mount_flags(folder: BorrowedFd<'_>, path: &Path) -> MountFlags {
+    rustix::fs::openat(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        .and_then(rustix::fs::fstatvfs)
+        .map_or(MountFlags::empty(), |file_system| file_system.f_flag)
+}
+
+/// Whether the kernel treats this user as the file's owner.
+pub(super) fn owns(who: &Identity, stat: &Stat) -> bool {
+    stat.st_uid != UNMAPPED && (stat.st_uid == who.uid || who.effective & CAP_FOWNER != 0)
+}
+
+/// A cheap test that spares most files the real one: it is never false of a file that can be written.
+pub(super) fn might_write(who: &Identity, stat: &Stat) -> bool {
+    // An ACL that grants writing shows as the group's write bit.
+    stat.st_mode & 0o022 != 0
+        || stat.st_uid == who.uid
+        || who.effective & (CAP_DAC_OVERRIDE | CAP_FOWNER) != 0
+}
+
+struct Question<'a> {
+    who: &'a Identity,
+    folder: BorrowedFd<'a>,
+    path: &'a Path,
+    stat: Stat,
+}
+
+impl Question<'_> {
+    fn answer(&self, mut wanted: Access) -> Permission {
+        let kind = FileType::from_raw_mode(self.stat.st_mode);
+        if kind.is_dir() && wanted == Access::WRITE_OK {
+            wanted |= Access::EXEC_OK;
+        }
+        let is_device = kind.is_block_device() || kind.is_char_device();
+        if is_device && self.flags().contains(MountFlags::NODEV) {
+            return Permission::Refused;
+        }
+        match self.ask_kernel(wanted) {
+            Some(Ok(())) => Permission::Granted(Grounds::Kernel),
+            // A busy program can be written once it ends.
+            Some(Err(Errno::TXTBSY)) => Permission::Granted(Grounds::Kernel),
+            Some(Err(Errno::ACCESS)) => self.despite_mode(wanted),
+            Some(Err(error)) => Permission::after(error),
+            None if self.mode_allows(wanted) && self.mount_allows(wanted) => {
+                Permission::Granted(Grounds::ModeBits)
+            }
+            None => self.despite_mode(wanted),
+        }
+    }
+
+    /// The kernel's answer, which counts ACLs, read-only mounts and device cgroups, unless seccomp withholds it.
+    fn ask_kernel(&self, wanted: Access) -> Option<rustix::io::Result<()>> {
+        // The old call judges by the real ids, and drops the capabilities of all but root.
+        let has_override = self.who.effective & (CAP_DAC_OVERRIDE | CAP_DAC_READ_SEARCH) != 0;
+        let old_call_fits =
+            getuid() == geteuid() && getgid() == getegid() && (self.who.uid == 0 || !has_override);
+        let calls: &[AtFlags] =
+            if old_call_fits { &[AtFlags::empty()] } else { &[AtFlags::EACCESS, AtFlags::empty()] };
+        calls.iter().find_map(|&flags| {
+            let answer = rustix::fs::accessat(self.folder, self.path, wanted, flags);
+            // Seccomp's refusal reads as the file's own would, but it also says that the root is not there.
+            let blocked = answer.is_err() && rustix::fs::accessat(CWD, "/", Access::EXISTS, flags).is_err();
+            (!blocked).then_some(answer)
+        })
+    }
+
+    fn despite_mode(&self, wanted: Access) -> Permission {
+        let held = |capability| self.who.effective & capability != 0;
+        let overrides = held(CAP_DAC_OVERRIDE) || (held(CAP_DAC_READ_SEARCH) && wanted == Access::READ_OK);
+        // If the mode allows it, then the refusal came from something that neither way round would move.
+        let mode_refuses = !self.mode_allows(wanted);
+        let kernel_counted_it =
+            || rustix::fs::accessat(CWD, "/", Access::EXISTS, self.capable_call()).is_ok();
+        if overrides && mode_refuses && self.stat.st_uid != UNMAPPED && !kernel_counted_it() {
+            let runnable = wanted != Access::EXEC_OK || self.stat.st_mode & 0o111 != 0;
+            if runnable && self.mount_allows(wanted) {
+                return Permission::Granted(Grounds::Capability);
+            }
+        }
+        if mode_refuses
+            && owns(self.who, &self.stat)
+            && self.mount_allows(wanted)
+            && self.mount_allows_chmod()
+        {
+            return Permission::Granted(Grounds::Chmod);
+        }
+        Permission::Refused
+    }
+
+    /// The form of the access call that takes this user's capabilities into account.
+    fn capable_call(&self) -> AtFlags {
+        if self.who.uid == 0 { AtFlags::empty() } else { AtFlags::EACCESS }
+    }
+
+    fn mode_allows(&self, wanted: Access) -> bool {
+        let in_group = self.stat.st_gid == self.who.gid || self.who.groups.contains(&self.stat.st_gid);
+        let shift = match (self.stat.st_uid == self.who.uid, in_group) {
+            (true, _) => 6,
+            (false, true) => 3,
+            (false, false) => 0,
+        };
+        [(Access::READ_OK, 4), (Access::WRITE_OK, 2), (Access::EXEC_OK, 1)]
+            .iter()
+            .all(|&(access, bit)| !wanted.contains(access) || (self.stat.st_mode >> shift) & bit != 0)
+    }
+
+    fn mount_allows(&self, wanted: Access) -> bool {
+        let kind = FileType::from_raw_mode(self.stat.st_mode);
+        let stored = kind.is_file() || kind.is_dir();
+        let forbidding = match wanted {
+            _ if stored && wanted.contains(Access::WRITE_OK) => MountFlags::RDONLY,
+            Access::EXEC_OK if kind.is_file() => MountFlags::NOEXEC,
+            _ => return true,
+        };
+        !self.flags().contains(forbidding)
+    }
+
+    fn mount_allows_chmod(&self) -> bool {
+        !self.flags().contains(MountFlags::RDONLY)
+    }
+
+    fn flags(&self) -> MountFlags {
+        mount_flags(self.folder, self.path)
+    }
+}

@@ -1,0 +1,5 @@
+//! The one walk of the file system.
+
+mod found;
+
+pub use found::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
