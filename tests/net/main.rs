@@ -1,0 +1,3 @@
+//! The network's ways out, each in a sandbox that has it and in a repaired twin.
+
+mod parts;
