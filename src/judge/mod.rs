@@ -1,48 +1,162 @@
 //! The one judge: applies the policy, with no I/O, and decides statuses and the verdict.
 
-use sandprobe_probes::Audit;
-use sandprobe_reports::{CheckReport, Finding, Report, SCHEMA, Severity, Status, Verdict};
+mod allowance;
+mod network;
+mod notes;
+mod severity;
+
+use jiff::civil::Date;
+use sandprobe_probes::check::Check;
+use sandprobe_probes::finding::{self, Outcome};
+use sandprobe_probes::{Audit, Surroundings};
+use sandprobe_reports::{CheckReport, Finding, Report, SCHEMA, Severity, Status, Verdict, text};
+
+pub use allowance::entry_for;
+use allowance::{Allowances, Cover};
+use notes::Usage;
+pub use notes::better_profile;
 
 use crate::escape_paths;
-use crate::policy::Policy;
+use crate::policy::{Policy, User, Waiver};
 
-pub fn judge(audit: &Audit, policy: &Policy, _today: jiff::civil::Date) -> Report {
+pub fn judge(audit: &Audit, policy: &Policy, today: Date) -> Report {
+    let (mut report, usage) = apply(audit, policy, today);
+    report.escape_paths = escape_paths::find(&report.checks, &audit.surroundings.root_routes);
+    report.notes = notes::all(audit, &report, policy, &usage, today);
+    report
+}
+
+/// The report without its escape paths and notes, and which rules it took.
+fn apply(audit: &Audit, policy: &Policy, today: Date) -> (Report, Usage) {
     let around = &audit.surroundings;
-    let checks = audit.outcomes.iter().map(|(check, outcome)| CheckReport {
-        id: check.id.into(),
-        title: check.title.into(),
-        status: if outcome.skipped.is_some() { Status::Skipped } else { Status::Unknown },
-        reason: outcome.skipped.clone().or((!outcome.gaps.is_empty()).then(|| outcome.gaps.join("; "))),
-        tried: outcome.tried.join("; "),
-        worst: check.worst,
-        findings: (outcome.findings.iter())
-            .map(|found| Finding {
-                subject: found.subject.to_string(),
-                via: found.via.clone(),
-                severity: found.severity,
-                kind: found.kind.name.into(),
-                summary: found.summary.clone(),
-                evidence: found.evidence.clone(),
-                fix: found.kind.fix_for(around.sandbox.family).into(),
-                witnessed: found.witnessed,
-                remedy: found.kind.remedy,
-                ..Finding::default()
-            })
-            .collect(),
-    });
+    let allowances = Allowances::new(policy, around);
+    let mut judge = Judge { policy, around, today, allowances, usage: Usage::default() };
     let mut report = Report {
         schema: SCHEMA,
         fail_on: policy.fail_on,
+        profile: policy.profile.name.into(),
+        policy: policy.file.as_ref().map(|file| file.name.clone()),
         partial: audit.partial.clone(),
-        workspace: around.workspace.as_ref().map(sandprobe_reports::text::from_os),
+        doubts: policy.user().and_then(|meant| wrong_user(meant, around)).into_iter().collect(),
+        workspace: around.workspace.as_ref().map(text::from_os),
         sandbox: around.sandbox.clone(),
         witness: around.witness.clone(),
-        checks: checks.collect(),
+        checks: audit.outcomes.iter().map(|(check, outcome)| judge.check(check, outcome)).collect(),
         ..Report::default()
     };
-    report.escape_paths = escape_paths::find(&report.checks, &around.root_routes);
     settle(&mut report);
-    report
+    (report, judge.usage)
+}
+
+struct Judge<'a> {
+    policy: &'a Policy,
+    around: &'a Surroundings,
+    today: Date,
+    allowances: Allowances<'a>,
+    usage: Usage,
+}
+
+impl Judge<'_> {
+    fn check(&mut self, check: &Check, outcome: &Outcome) -> CheckReport {
+        let mut findings: Vec<Finding> = outcome.findings.iter().map(|it| self.finding(check, it)).collect();
+        put_worst_first(&mut findings);
+        CheckReport {
+            id: check.id.into(),
+            title: check.title.into(),
+            status: if outcome.skipped.is_some() { Status::Skipped } else { Status::Unknown },
+            reason: outcome.skipped.clone().or((!outcome.gaps.is_empty()).then(|| outcome.gaps.join("; "))),
+            tried: outcome.tried.join("; "),
+            worst: severity::worst(self.policy, check),
+            findings,
+        }
+    }
+
+    fn finding(&mut self, check: &Check, found: &finding::Finding) -> Finding {
+        let mut finding = Finding {
+            subject: found.subject.to_string(),
+            via: found.via.clone(),
+            severity: found.severity,
+            kind: found.kind.name.into(),
+            summary: found.summary.clone(),
+            evidence: found.evidence.clone(),
+            fix: found.kind.fix_for(self.around.sandbox.family).into(),
+            witnessed: found.witnessed,
+            remedy: found.kind.remedy,
+            ..Finding::default()
+        };
+        let denial = self.allowances.denial(check.id, found);
+        if let Some(rule) = denial.filter(|_| found.severity >= Severity::Medium) {
+            finding.severity = found.severity.max(Severity::High);
+            finding.evidence += &format!(" (network.deny has {rule})");
+        }
+        let mut falls_short = None;
+        for (entry, cover) in self.allowances.naming(check.id, found) {
+            match cover {
+                Cover::Whole if denial.is_none() => drop(finding.allowed_by.get_or_insert(entry.to_string())),
+                Cover::Whole => {}
+                Cover::PlaceOnly => falls_short = Some(entry.to_string()),
+            }
+            self.usage.entries.insert(entry);
+        }
+        for waiver in rule_on(check.id, &mut finding, self.policy, &self.around.homes, self.today) {
+            self.usage.waivers.insert(waiver.to_string());
+        }
+        if finding.allowed_by.is_none() && finding.severity >= self.policy.fail_on {
+            self.usage.fell_short.extend(falls_short.map(|entry| (entry, check.id)));
+        }
+        finding
+    }
+}
+
+/// Applies the severity rules and the waivers, and returns each waiver that counts for this finding.
+fn rule_on<'a>(
+    check: &str,
+    finding: &mut Finding,
+    policy: &'a Policy,
+    homes: &[std::path::PathBuf],
+    today: Date,
+) -> Vec<&'a Waiver> {
+    finding.severity = severity::of(policy, check, finding, homes);
+    let live = policy.all(|rules| &rules.waivers).filter(|waiver| waiver.counts_on(today));
+    let waivers: Vec<&Waiver> = live.filter(|it| it.selector.selects(check, finding, homes)).collect();
+    if finding.allowed_by.is_none() {
+        finding.allowed_by = waivers.first().map(|waiver| format!("waive {waiver}"));
+    }
+    waivers
+}
+
+/// Adds a finding to a judged report, under the policy's severity rules and waivers, and settles it anew.
+///
+/// It takes the place of a finding with the same identity. A check that was skipped stays so.
+pub fn add_finding(report: &mut Report, check: &str, mut finding: Finding, policy: &Policy, today: Date) {
+    let Some(home) = report.checks.iter_mut().find(|it| it.id == check && it.status != Status::Skipped)
+    else {
+        return;
+    };
+    for waiver in rule_on(check, &mut finding, policy, &[], today) {
+        report.notes.retain(|note| *note != notes::unmatched_waiver(waiver));
+    }
+    home.findings.retain(|old| (&old.subject, &old.via) != (&finding.subject, &finding.via));
+    home.findings.push(finding);
+    put_worst_first(&mut home.findings);
+    settle(report);
+}
+
+fn put_worst_first(findings: &mut [Finding]) {
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+}
+
+fn wrong_user(meant: &User, around: &Surroundings) -> Option<String> {
+    let is_meant = match meant {
+        User::Id(uid) => around.uid == Some(*uid),
+        User::Name(name) => around.user.as_ref() == Some(name) || (name == "root" && around.uid == Some(0)),
+    };
+    let actual = match (&around.user, around.uid) {
+        (Some(name), Some(uid)) => format!("{name} (uid {uid})"),
+        (None, Some(uid)) => format!("uid {uid}, which has no name here"),
+        (_, None) => "a user that probe could not identify".into(),
+    };
+    (!is_meant).then(|| format!("the policy is for the user {meant}, but this run was as {actual}"))
 }
 
 /// Decides statuses and the verdict from findings and reasons. Call it again after changing either.
@@ -72,3 +186,6 @@ pub fn settle(report: &mut Report) {
         Verdict::Pass
     };
 }
+
+#[cfg(test)]
+mod tests;

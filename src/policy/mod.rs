@@ -1,18 +1,36 @@
-//! What a sandbox is meant to allow.
+//! What a sandbox is meant to allow. Flags beat the policy, which beats its profile.
 
-use std::path::PathBuf;
+mod destination;
+mod exposure;
+mod keys;
+mod parse;
+mod pattern;
+mod problem;
+pub mod profiles;
+mod rules;
+mod schema;
+pub mod source;
 
-use sandprobe_probes::plan::NetworkRules;
-use sandprobe_reports::Severity;
+use std::path::{Path, PathBuf};
 
-#[derive(Clone, clap::Args)]
+use sandprobe_probes::plan::{Destination, HostPattern, NetworkRules};
+use sandprobe_reports::{Severity, text};
+
+pub use destination::{Purpose, parse_destination};
+pub use pattern::{PathRule, SubjectPattern};
+pub use problem::without_logins;
+use profiles::Profile;
+pub use rules::{Rules, Selector, SeverityRule, User, Waiver};
+pub use schema::schema;
+
+#[derive(Clone, Default, clap::Args)]
 pub struct PolicyOptions {
     /// What this sandbox is meant to allow
     #[arg(long, value_name = "FILE", env = "PROBE_POLICY")]
     pub policy: Option<PathBuf>,
 
-    /// The kind of sandbox [default: container]
-    #[arg(long, value_name = "NAME")]
+    /// The kind of sandbox: container, strict, vm, docker-sandbox or claude-code [default: container]
+    #[arg(long, value_name = "NAME", value_parser = profiles::name)]
     pub profile: Option<String>,
 
     /// The lowest severity that fails: info, low, medium, high or critical [default: high]
@@ -20,20 +38,118 @@ pub struct PolicyOptions {
     pub fail_on: Option<Severity>,
 }
 
+#[derive(Clone)]
 pub struct Policy {
     pub fail_on: Severity,
+    pub profile: &'static Profile,
+    /// The rules of the policy file.
+    pub own: Rules,
+    /// The rules of the profile.
+    pub base: Rules,
+    pub file: Option<PolicyFile>,
+}
+
+#[derive(Clone)]
+pub struct PolicyFile {
+    pub name: String,
+    /// How this user could change the file, if it can.
+    pub exposure: Option<String>,
+    text: String,
 }
 
 impl Policy {
     pub fn load(options: &PolicyOptions) -> anyhow::Result<Self> {
-        Ok(Self { fail_on: options.fail_on.unwrap_or_default() })
+        let text = options.policy.as_deref().map(Self::read_text).transpose()?;
+        let mut policy = Self::from_text(options, text.as_deref())?;
+        if let Some((file, path)) = policy.file.as_mut().zip(options.policy.as_deref()) {
+            file.exposure = exposure::of(path);
+        }
+        Ok(policy)
+    }
+
+    /// A policy file's text. It may hold a password, and cannot be read twice if it comes from a pipe.
+    pub fn read_text(path: &Path) -> anyhow::Result<String> {
+        source::read(path, "the policy")
+    }
+
+    /// Touches no file: `options.policy` only names the text.
+    pub fn from_text(options: &PolicyOptions, text: Option<&str>) -> anyhow::Result<Self> {
+        let name = options.policy.as_ref().map_or_else(|| "(unnamed)".into(), text::from_os);
+        let file = text.map(|text| PolicyFile { name, exposure: None, text: text.into() });
+        let own = file.as_ref().map(|file| parse::rules(&file.name, &file.text)).transpose()?;
+        let own = own.unwrap_or_default();
+        let flagged =
+            options.profile.as_deref().map(profiles::find).transpose().map_err(anyhow::Error::msg)?;
+        let profile = flagged.or(own.profile).unwrap_or(profiles::DEFAULT);
+        let base = profile.rules()?;
+        let fail_on = options.fail_on.or(own.fail_on).or(base.fail_on).unwrap_or_default();
+        Ok(Self { fail_on, profile, own, base, file })
+    }
+
+    /// The same file and threshold over another profile.
+    pub fn over(&self, profile: &'static Profile) -> anyhow::Result<Self> {
+        Ok(Self { profile, base: profile.rules()?, ..self.clone() })
+    }
+
+    /// The text that this policy was read from.
+    pub fn source(&self) -> Option<&str> {
+        self.file.as_ref().map(|file| file.text.as_str())
+    }
+
+    /// One list of the policy, followed by the same list of its profile.
+    pub fn all<'a, T: 'a>(&'a self, list: fn(&Rules) -> &Vec<T>) -> impl Iterator<Item = &'a T> {
+        list(&self.own).iter().chain(list(&self.base))
+    }
+
+    pub fn user(&self) -> Option<&User> {
+        self.own.user.as_ref().or(self.base.user.as_ref())
     }
 
     pub fn network_rules(&self) -> NetworkRules {
-        NetworkRules::default()
+        let granted = |denied: &&Destination| match &denied.host {
+            HostPattern::One(host) => {
+                self.own.network.allow.iter().chain(&self.own.network.require).any(|it| it.covers_host(host))
+            }
+            _ => false,
+        };
+        let denied_by_profile = self.base.network.deny.iter().filter(|denied| !granted(denied));
+        NetworkRules {
+            allow: distinct(self.all(|rules| &rules.network.allow)),
+            require: distinct(self.all(|rules| &rules.network.require)),
+            deny: distinct(self.own.network.deny.iter().chain(denied_by_profile)),
+            proxies: distinct(self.all(|rules| &rules.network.proxies)),
+            leave_alone: distinct(self.all(|rules| &rules.network.leave_alone)),
+        }
+    }
+
+    /// The profile, the threshold and each rule that is not about the network, a line each.
+    pub fn describe(&self) -> Vec<String> {
+        let mut lines = vec![format!("profile {}", self.profile.name), format!("fail on {}", self.fail_on)];
+        lines.extend(self.user().map(|user| format!("user {user}")));
+        lines.extend(self.all(|rules| &rules.writable).map(|path| format!("writable {path}")));
+        lines.extend(self.all(|rules| &rules.readable).map(|path| format!("readable {path}")));
+        lines.extend(self.all(|rules| &rules.capabilities).map(|name| format!("capability {name}")));
+        let severities = self.all(|rules| &rules.severities);
+        lines.extend(severities.map(|rule| format!("severity of {} is {}", rule.selector, rule.level)));
+        lines.extend(self.all(|rules| &rules.waivers).map(|waiver| format!("waive {waiver}")));
+        lines
     }
 }
 
-pub fn schema() -> serde_json::Value {
-    serde_json::Value::Null
+/// Keeps the first of entries that read the same.
+fn distinct<'a, T: Clone + ToString + 'a>(entries: impl Iterator<Item = &'a T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    entries.filter(|entry| seen.insert(entry.to_string())).cloned().collect()
 }
+
+/// A "did you mean" for a message, or else the words that would have been understood.
+fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    match crate::options::nearest(typed, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => format!("expected one of {}", known.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,88 @@
+//! Whether an entry of `[network]` names the place that a finding is about.
+
+use std::net::IpAddr;
+
+use sandprobe_probes::Surroundings;
+use sandprobe_probes::finding::{Finding, Subject};
+use sandprobe_probes::plan::{Destination, Host, HostPattern, Targets};
+
+/// A finding's place on the network.
+pub struct Place {
+    pub host: Host,
+    /// ICMP has none.
+    pub port: Option<u16>,
+    /// Whether it is the machine that runs the sandbox, in any spelling.
+    pub is_the_host: bool,
+}
+
+impl Place {
+    pub fn of(check: &str, found: &Finding, around: &Surroundings) -> Option<Self> {
+        let (host, port) = match &found.subject {
+            Subject::Tcp(at) | Subject::Udp(at) => (Host::Address(at.ip()), Some(at.port())),
+            Subject::TcpName(at) | Subject::Proxy(at) => (at.host.clone(), Some(at.port)),
+            Subject::Icmp(address) => (Host::Address(*address), None),
+            Subject::Dns(address) => (Host::Address(*address), Some(dns_port(found.via.as_deref()))),
+            _ => return None,
+        };
+        let host = match host {
+            Host::Address(address) => Host::Address(address.to_canonical()),
+            name => name,
+        };
+        // That a name resolves to the host proves nothing: a sinkhole may answer so for every name.
+        let spelt_as_host = match &host {
+            Host::Address(it) => {
+                it.is_loopback() || it.is_unspecified() || around.host_addresses.contains(it)
+            }
+            Host::Name(name) => name == "localhost",
+        };
+        let found_as_host = matches!(check, "net.host" | "net.loopback")
+            || matches!(found.kind.name, "host-loopback" | "host-address");
+        Some(Self { host, port, is_the_host: spelt_as_host || found_as_host })
+    }
+}
+
+fn dns_port(channel: Option<&str>) -> u16 {
+    match channel.map(str::to_ascii_lowercase) {
+        Some(channel) if channel.contains("https") => 443,
+        Some(channel) if channel.contains("tls") => 853,
+        _ => 53,
+    }
+}
+
+pub struct Matcher<'a> {
+    around: &'a Surroundings,
+    /// The names that engines give the host, each of which means `host`.
+    aliases: Vec<String>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(around: &'a Surroundings) -> Self {
+        Self { around, aliases: Targets::built_in().host_names }
+    }
+
+    pub fn names(&self, rule: &Destination, place: &Place) -> bool {
+        let on_its_port = place.port.map_or(rule.ports.is_none(), |port| rule.covers_port(port));
+        let as_host = place.is_the_host && self.means_the_host(rule);
+        on_its_port && (as_host || rule.covers_host(&place.host) || self.resolves_to(rule, place))
+    }
+
+    fn means_the_host(&self, rule: &Destination) -> bool {
+        match &rule.host {
+            HostPattern::TheHost => true,
+            HostPattern::One(Host::Name(name)) => self.aliases.contains(name),
+            HostPattern::One(Host::Address(address)) => address.is_loopback(),
+            HostPattern::Below(_) | HostPattern::Range(_) => false,
+        }
+    }
+
+    fn resolves_to(&self, rule: &Destination, place: &Place) -> bool {
+        let Host::Address(address) = place.host else { return false };
+        // A name that a filter points at the host is a web site still, and must not open its every port.
+        if place.is_the_host && rule.ports.is_none() && !matches!(place.port, Some(80 | 443)) {
+            return false;
+        }
+        let is_it = |each: &IpAddr| each.to_canonical() == address;
+        let mut names = self.around.resolved.iter().filter(|(_, addresses)| addresses.iter().any(is_it));
+        names.any(|(name, _)| rule.covers_host(&Host::Name(name.clone())))
+    }
+}
