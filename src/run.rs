@@ -72,14 +72,20 @@ impl Prepared {
     }
 
     pub fn report(&self) -> anyhow::Result<Report> {
+        self.report_with(|_| {})
+    }
+
+    /// As [`Self::report`], with a step between the audit and the judge.
+    pub fn report_with(&self, adjust: impl FnOnce(&mut Audit)) -> anyhow::Result<Report> {
         let (started, stopwatch) = (jiff::Timestamp::now(), Instant::now());
-        let today = started.to_zoned(jiff::tz::TimeZone::UTC).date();
+        let mut audit = self.audit()?;
+        adjust(&mut audit);
         Ok(Report {
             version: env!("CARGO_PKG_VERSION").into(),
             started: Some(format!("{started:.0}")),
-            ..judge::judge(&self.audit()?, &self.policy, today)
+            duration_ms: stopwatch.elapsed().as_millis() as u64,
+            ..judge::judge(&audit, &self.policy, started.to_zoned(jiff::tz::TimeZone::UTC).date())
         })
-        .map(|report| Report { duration_ms: stopwatch.elapsed().as_millis() as u64, ..report })
     }
 }
 
@@ -107,6 +113,11 @@ async fn show_progress(spinner: &ProgressBar, clock: &Clock) -> std::convert::In
 
 pub fn targets(file: Option<&Path>) -> anyhow::Result<Targets> {
     let Some(file) = file else { return Ok(Targets::built_in()) };
+    Targets::parse(&targets_text(file)?)
+        .with_context(|| format!("the targets file {} is not valid", text::from_os(file)))
+}
+
+pub fn targets_text(file: &Path) -> anyhow::Result<String> {
     let name = text::from_os(file);
     let mut content = String::new();
     std::fs::File::open(file)
@@ -115,7 +126,7 @@ pub fn targets(file: Option<&Path>) -> anyhow::Result<Targets> {
     if content.len() as u64 > LARGEST_TARGETS_FILE {
         bail!("the targets file {name} is larger than 1 MiB");
     }
-    Targets::parse(&content).with_context(|| format!("the targets file {name} is not valid"))
+    Ok(content)
 }
 
 fn workspace(path: &Path) -> anyhow::Result<PathBuf> {
