@@ -25,16 +25,19 @@
 //! | For | See |
 //! |---|---|
 //! | shell commands, daemons, folders and the image | [`Lab`] |
-//! | servers on the host, in the world or on a neighbour | [`Machine`], [`mock`], [`dns`] |
+//! | real and mock servers on the host, in the world or on a neighbour | [`Machine`], [`mock`], [`dns`] |
 //! | running probe or anything else in a sandbox | [`Sandbox`], [`Container`], [`Bubblewrap`], [`Gvisor`] |
+//! | a VM, or a kernel of one's own | [`Guest`] |
 //! | assertions | [`Report`], [`Finding`], [`Output`] |
 //!
 //! In every sandbox, and on the lab's host, the binary under test is `/probe`, and `PROBE_TARGETS`
 //! names `/targets.toml`. The host sees `/usr`, the repository and [`TOOLS`] read-only, and nothing
 //! else of the real machine. All that a test starts ends with it.
 
+mod capture;
 pub mod dns;
 mod firewall;
+mod guest;
 mod image;
 mod lab;
 mod machine;
@@ -43,10 +46,13 @@ mod process;
 mod report;
 mod sandbox;
 mod seal;
+mod services;
 mod tls;
 mod world;
 
+pub use capture::{Capture, Packet};
 pub use firewall::Firewall;
+pub use guest::{Booted, Guest, NAT_HOST, Steps};
 pub use lab::{Lab, enter, listening};
 pub use machine::Machine;
 pub use process::{Output, Running, quote, wait_for, words};
@@ -54,6 +60,7 @@ pub use report::{Check, Finding, Report};
 pub use rustix::process::Signal;
 pub use sandbox::{Bubblewrap, Container, Gvisor, Sandbox};
 pub use seal::{BINARY_VARIABLE, DEADLINE_VARIABLE, by_hand};
+pub use services::{SLIRP_HOST, SLIRP_RESOLVER};
 pub use tls::Certificate;
 
 /// The host, as sandboxes on its bridge see it.
