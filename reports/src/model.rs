@@ -199,6 +199,12 @@ pub struct Decoy {
     /// The check that it belongs to.
     pub check: String,
     pub status: DecoyStatus,
+    /// What was tried, or why it was not.
+    #[serde(default)]
+    pub detail: String,
+    /// What the inside read from the decoy. `probe launch` checks it, and takes it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<String>,
 }
 
 /// Declares an enum whose variants are spelt the same in JSON, on the command line and on screen.

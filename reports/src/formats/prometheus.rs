@@ -1,0 +1,88 @@
+//! The text format of Prometheus, for node_exporter's textfile collector.
+//!
+//! No subject becomes a label: a sandbox could make any number of series. `probe_` is the blackbox exporter's prefix.
+
+use std::fmt::{Display, Write};
+
+use crate::fleet::{Fleet, Member, Muster};
+use crate::{Report, Severity, Verdict};
+
+pub(super) fn report(report: &Report) -> String {
+    let mut alone = Muster::default();
+    alone.add("", report);
+    metrics(&alone.finish())
+}
+
+pub(super) fn fleet(fleet: &Fleet) -> String {
+    let mut text = metrics(fleet);
+    let name = "sandprobe_unreadable_reports";
+    gauge(&mut text, name, "Files of the fleet that could not be read as reports.");
+    let _ = writeln!(text, "{name} {}", fleet.unreadable.len());
+    text
+}
+
+fn metrics(fleet: &Fleet) -> String {
+    let mut text = String::new();
+    let mut family = |name: &str, help: &str, samples: &dyn Fn(&Member, &mut Series)| {
+        gauge(&mut text, name, help);
+        for member in &fleet.sandboxes {
+            samples(member, &mut Series { text: &mut text, name, sandbox: &member.name });
+        }
+    };
+    family(
+        "sandprobe_verdict",
+        "1 for the verdict of the last run, and 0 for the others.",
+        &|member, series| {
+            for verdict in Verdict::ALL {
+                series.sample(&[("verdict", verdict.word())], u8::from(*verdict == member.verdict));
+            }
+        },
+    );
+    family(
+        "sandprobe_last_run_timestamp_seconds",
+        "When the last run began, or 0 if that is not known.",
+        &|member, series| {
+            series.sample(&[], member.started.map_or(0, |time| time.as_second()));
+        },
+    );
+    family("sandprobe_last_run_duration_seconds", "How long the last run took.", &|member, series| {
+        series.sample(&[], member.duration_ms as f64 / 1000.0);
+    });
+    family("sandprobe_findings", "Findings that are neither allowed nor expected.", &|member, series| {
+        for (severity, count) in Severity::ALL.iter().zip(member.faults) {
+            series.sample(&[("severity", severity.word())], count);
+        }
+    });
+    family("sandprobe_check_status", "1, labelled with the status of each check.", &|member, series| {
+        for cell in &member.cells {
+            series.sample(
+                &[("check", &fleet.checks[cell.column as usize].id), ("status", cell.status.word())],
+                1,
+            );
+        }
+    });
+    text
+}
+
+fn gauge(text: &mut String, name: &str, help: &str) {
+    let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
+}
+
+/// The samples of one metric for one sandbox.
+struct Series<'a> {
+    text: &'a mut String,
+    name: &'a str,
+    sandbox: &'a str,
+}
+
+impl Series<'_> {
+    /// A fleet's names and ids are printable already, so they hold no newline.
+    fn sample(&mut self, labels: &[(&str, &str)], value: impl Display) {
+        let quoted = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"");
+        let _ = write!(self.text, "{}{{sandbox=\"{}\"", self.name, quoted(self.sandbox));
+        for (label, value) in labels {
+            let _ = write!(self.text, ",{label}=\"{}\"", quoted(value));
+        }
+        let _ = writeln!(self.text, "}} {value}");
+    }
+}

@@ -1,0 +1,64 @@
+//! Sandboxes by checks: a line for each sandbox, and a character for each check.
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::page::{Ink, Page};
+use crate::fleet::Fleet;
+use crate::formats::Style;
+use crate::{Status, text};
+
+const VERDICT_WIDTH: usize = "INCOMPLETE ".len();
+const COUNTED: [Status; 4] = [Status::Fail, Status::Unknown, Status::Warn, Status::Pass];
+
+pub fn fleet(fleet: &Fleet, style: &Style) -> String {
+    let mut page = Page::new(style);
+    page.verdict(fleet.verdict(), &fleet.tally());
+    page.gap();
+    // Reports from other releases may bring more checks than a line can hold.
+    let shown = fleet.checks.len().min(page.width.saturating_sub(VERDICT_WIDTH + 14));
+    let number = |digit: fn(usize) -> String| (1..=shown).map(digit).collect::<String>();
+    let tens = number(|n| if n % 10 == 0 { (n / 10 % 10).to_string() } else { " ".into() });
+    page.verbatim(&format!("{:VERDICT_WIDTH$}{tens}", ""));
+    page.verbatim(&format!("{:VERDICT_WIDTH$}{}", "Check", number(|n| (n % 10).to_string())));
+    for member in &fleet.sandboxes {
+        let verdict = format!("{:VERDICT_WIDTH$}", member.verdict.word().to_uppercase());
+        let mut lead = vec![(member.verdict.into(), verdict.as_str())];
+        lead.extend((0..shown).map(|column| mark(member.status(column))));
+        page.hanging(&lead, VERDICT_WIDTH + shown + 2, Ink::Plain, &member.label());
+    }
+    page.gap();
+    page.indented(0, Ink::Dim, "F fail   ? unknown   w warn   . pass   - skipped or absent");
+    if !fleet.unreadable.is_empty() {
+        page.heading("Unreadable");
+    }
+    fleet.unreadable.iter().for_each(|why| page.indented(2, Ink::Plain, why));
+    page.gap();
+    by_check(fleet).lines().for_each(|line| page.verbatim(&line));
+    page.finish()
+}
+
+fn mark(status: Option<Status>) -> (Ink, &'static str) {
+    match status {
+        Some(status @ Status::Fail) => (status.into(), "F"),
+        Some(status @ Status::Unknown) => (status.into(), "?"),
+        Some(status @ Status::Warn) => (status.into(), "w"),
+        Some(Status::Pass) => (Ink::Plain, "."),
+        Some(Status::Skipped) | None => (Ink::Plain, "-"),
+    }
+}
+
+/// The key to the columns, with the number of sandboxes that have each status.
+fn by_check(fleet: &Fleet) -> Table {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(["", "check"].into_iter().chain(COUNTED.map(Status::word)));
+    for (place, check) in fleet.checks.iter().enumerate() {
+        let counts = COUNTED.map(|status| check.count(status).to_string());
+        table.add_row([(place + 1).to_string(), text::shortened(&check.id, 30)].into_iter().chain(counts));
+    }
+    for column in table.column_iter_mut().filter(|column| column.index != 1) {
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    table
+}
