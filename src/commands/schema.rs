@@ -1,8 +1,26 @@
-//! `probe schema`.
+//! `probe schema`: JSON Schemas, made from the types that read and write the files.
+
+use sandprobe_reports::Report;
+use sandprobe_reports::formats::to_json;
+
+use crate::output::print;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[arg(value_enum, default_value = "report", ignore_case = true)]
+    of: Document,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `schema` command")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Document {
+    Report,
+    Policy,
+}
+
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    print(&match args.of {
+        Document::Report => to_json(&schemars::schema_for!(Report)),
+        Document::Policy => to_json(&crate::policy::schema()),
+    })?;
+    Ok(0)
 }

@@ -1,53 +1,143 @@
-//! Where a report goes.
+//! Where a report goes, and what it is compared with on its way.
 
-use std::io::Write;
-use std::path::PathBuf;
+mod console;
+mod destination;
+mod replace;
+mod sinks;
+mod state;
 
-use anyhow::Context;
-use sandprobe_reports::{Report, Verdict};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+pub use console::{Console, print};
+use destination::{Destination, Identity};
+use sandprobe_reports::changes::{self, Changes};
+use sandprobe_reports::{Note, Report, Verdict, text};
+pub use sinks::{ReportOptions, Sinks, all_of};
+use sinks::{Request, Sink};
+use state::{Memory, State};
 
 #[derive(Clone, clap::Args)]
 pub struct OutputOptions {
-    /// Repeatable [default: table]
-    #[arg(long, value_name = "FORMAT[=FILE]")]
-    pub report: Vec<String>,
-}
+    #[command(flatten)]
+    pub reports: ReportOptions,
 
-/// Where a report goes that names no file.
-#[derive(Clone, Copy)]
-pub enum Console {
-    Stdout,
-    Stderr,
+    /// Fail only on what is new or worse than in this JSON report
+    #[arg(long, value_name = "REPORT")]
+    pub baseline: Option<PathBuf>,
+
+    /// For cron: remember each run here, and print only what changed since the last
+    #[arg(long, value_name = "FILE")]
+    pub state: Option<PathBuf>,
+
+    /// What reports and metrics call this sandbox [default: its host name]
+    #[arg(long, value_name = "NAME")]
+    pub sandbox_name: Option<String>,
 }
 
 /// Outputs that have been found writable.
 pub struct Outputs {
+    sinks: Sinks,
     console: Console,
+    baseline: Option<(PathBuf, Report)>,
+    state: Option<(State, Memory)>,
+    sandbox_name: Option<String>,
 }
 
 impl Outputs {
-    pub fn open(_options: &OutputOptions, console: Console) -> anyhow::Result<Self> {
-        Ok(Self { console })
+    /// Refuses all that is wrong with the options, and changes no file. With `--state`, it waits for runs ahead.
+    pub fn open(options: &OutputOptions, console: Console) -> anyhow::Result<Self> {
+        let mut sinks = Sinks::open(&options.reports, console)?;
+        let mut baseline = None;
+        if let Some(path) = &options.baseline {
+            let report = read_report(path, "the baseline")?;
+            sinks.spare("the baseline", path)?;
+            baseline = Some((path.canonicalize().unwrap_or_else(|_| path.clone()), report));
+        }
+        let mut state = None;
+        if let Some(path) = &options.state {
+            let opened = open_state(path, &sinks, options.baseline.as_deref());
+            state =
+                Some(opened.with_context(|| format!("cannot use the state file {}", text::from_os(path)))?);
+            // News must be told, even if every report was sent to a file.
+            if !sinks.all.iter().any(|sink| sink.is_on(console)) {
+                sinks.all.push(Sink::open(&Request::TABLE, &options.reports, console)?);
+            }
+        }
+        Ok(Self { sinks, console, baseline, state, sandbox_name: options.sandbox_name.clone() })
     }
 
     /// The files that this run reads and writes, as absolute paths.
     pub fn files(&self) -> Vec<PathBuf> {
-        Vec::new()
+        let outputs = self.sinks.all.iter().filter_map(|sink| sink.destination.path());
+        let baseline = self.baseline.iter().map(|(path, _)| path.as_path());
+        outputs
+            .chain(baseline)
+            .chain(self.state.iter().map(|(state, _)| state.path()))
+            .map(PathBuf::from)
+            .collect()
     }
 
     /// Applies the baseline, writes every output and the state, and returns the final verdict.
-    pub fn deliver(self, report: Report) -> anyhow::Result<Verdict> {
-        let json = serde_json::to_string_pretty(&report)? + "\n";
-        match self.console {
-            Console::Stdout => print(&json)?,
-            Console::Stderr => std::io::stderr().write_all(json.as_bytes())?,
+    pub fn deliver(self, mut report: Report) -> anyhow::Result<Verdict> {
+        if let Some(name) = &self.sandbox_name {
+            report.sandbox.name.clone_from(name);
         }
-        Ok(report.verdict)
+        if let Some((_, baseline)) = &self.baseline {
+            apply_baseline(&mut report, baseline);
+        }
+        if let Some((state, Memory::Damaged { why, bytes })) = &self.state {
+            report.notes.push(Note { kind: "damaged-state".into(), text: state.set_aside(why, bytes) });
+        }
+        let news = match &self.state {
+            Some((_, Memory::Last(last))) => Some(Changes::between(last, &report).without_info()),
+            _ => None,
+        };
+
+        // Files come first: a stalled reader of the console must not hold them up.
+        let (on_console, elsewhere): (Vec<&Sink>, Vec<&Sink>) =
+            self.sinks.all.iter().partition(|sink| sink.is_on(self.console));
+        let whole = |sink: &Sink| sink.write(&sink.format.report(&report, &sink.style));
+        let mut errors: Vec<_> = elsewhere.into_iter().filter_map(|sink| whole(sink).err()).collect();
+        let told = on_console.into_iter().try_for_each(|sink| match &news {
+            None => whole(sink),
+            Some(news) if news.is_empty() => Ok(()),
+            Some(news) => sink.write(&sink.format.changes(news, &sink.style)),
+        });
+        // The state moves on only once the news is out, so a failure tells it again rather than never.
+        errors.extend(
+            told.and_then(|()| self.state.iter().try_for_each(|(state, _)| state.save(&report))).err(),
+        );
+        all_of(errors).map(|()| report.verdict)
     }
 }
 
-/// Writes to stdout without the panic that `print!` has for a closed one.
-pub fn print(text: &str) -> anyhow::Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
+/// Reads a saved report. `-` is stdin.
+pub fn read_report(path: &Path, role: &str) -> anyhow::Result<Report> {
+    let read = match path.to_str() {
+        Some("-") => Report::read(std::io::stdin().lock()),
+        _ => File::open(path).map_err(Into::into).and_then(Report::read),
+    };
+    read.with_context(|| format!("cannot read {role} {}", text::printable(&text::from_os(path))))
+}
+
+fn open_state(path: &Path, sinks: &Sinks, baseline: Option<&Path>) -> anyhow::Result<(State, Memory)> {
+    let Destination::File(path) = Destination::open(path)? else { bail!("it is not a regular file") };
+    sinks.spare("the state in", &path)?;
+    if baseline.is_some_and(|baseline| Identity::of_path(baseline) == Identity::of_path(&path)) {
+        bail!("it is also the baseline, which would then accept every new finding after one run");
+    }
+    let state = State::lock(&path)?;
+    let memory = state.recall()?;
+    Ok((state, memory))
+}
+
+fn apply_baseline(report: &mut Report, baseline: &Report) {
+    changes::mark_known(report, baseline);
+    let lost = Changes::between(baseline, report).lost_checks().join(", ");
+    if !lost.is_empty() {
+        report.doubts.push(format!("The baseline measured what can no longer be measured: {lost}."));
+    }
+    crate::judge::settle(report);
 }

@@ -1,0 +1,108 @@
+//! `--state`: the last run's report, kept under a lock.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use sandprobe_reports::formats::to_json;
+use sandprobe_reports::{LARGEST_REPORT, ReadError, Report, text};
+
+use super::replace::replace;
+
+/// How long to wait for the runs ahead. One that hangs must not make cron pile up others in silence.
+const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+
+/// The lock is held from before the audit until the new state is in place, so each change is told once.
+pub struct State {
+    path: PathBuf,
+    locked: File,
+    /// Whether this run made the file, only to have something to lock.
+    created: bool,
+}
+
+pub enum Memory {
+    /// This is the first run, or the first was killed.
+    Blank,
+    Last(Box<Report>),
+    Damaged {
+        why: ReadError,
+        bytes: Vec<u8>,
+    },
+}
+
+impl State {
+    /// `path` is the real path of a regular file, present or not.
+    pub fn lock(path: &Path) -> anyhow::Result<Self> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        while Instant::now() < deadline {
+            let (file, created) = open_or_create(path)?;
+            match file.try_lock() {
+                // The run ahead replaces the file, and a lock on the old one guards nothing.
+                Ok(()) if is_at(&file, path) => return Ok(Self { path: path.into(), locked: file, created }),
+                Ok(()) | Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(50)),
+                Err(TryLockError::Error(error)) => return Err(error).context("it cannot be locked"),
+            }
+        }
+        bail!("another run has held its lock for {} seconds", LOCK_PATIENCE.as_secs())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn recall(&self) -> anyhow::Result<Memory> {
+        let mut bytes = Vec::new();
+        (&self.locked).take(LARGEST_REPORT as u64 + 1).read_to_end(&mut bytes)?;
+        match Report::parse(&bytes) {
+            Ok(report) => Ok(Memory::Last(Box::new(report))),
+            Err(_) if bytes.is_empty() => Ok(Memory::Blank),
+            // Too large to keep a copy of, so it stays as it is.
+            Err(why @ ReadError::TooLarge) => Err(why.into()),
+            Err(why) => Ok(Memory::Damaged { why, bytes }),
+        }
+    }
+
+    /// Keeps a copy of a damaged state, which may be some other file named by mistake. Returns what to tell the user.
+    pub fn set_aside(&self, why: &ReadError, bytes: &[u8]) -> String {
+        let copy = self.path.with_added_extension("damaged");
+        let kept = match replace(&copy, bytes) {
+            Ok(()) => format!("Its content is kept in {}", text::from_os(&copy)),
+            Err(error) => format!("No copy of it could be kept: {error}"),
+        };
+        format!(
+            "The state file {} is damaged, so this is the whole report: {why}. {kept}.",
+            text::from_os(&self.path)
+        )
+    }
+
+    pub fn save(&self, report: &Report) -> anyhow::Result<()> {
+        replace(&self.path, to_json(report).as_bytes())
+            .with_context(|| format!("cannot write the state file {}", text::from_os(&self.path)))
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let unused = self.locked.metadata().is_ok_and(|metadata| metadata.len() == 0);
+        if self.created && unused && is_at(&self.locked, &self.path) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn open_or_create(path: &Path) -> io::Result<(File, bool)> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    match options.open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok((options.create(true).open(path)?, true)),
+        opened => Ok((opened?, false)),
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|found| (found.dev(), found.ino()));
+    inode(file.metadata()).is_some_and(|held| Some(held) == inode(fs::metadata(path)))
+}
