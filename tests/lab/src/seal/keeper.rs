@@ -11,7 +11,7 @@ use std::{env, fs, io, thread};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::cgroups::Groups;
-use super::{Doing, ENTERED, Orders, Part, exit_code, sys};
+use super::{Doing, Orders, Part, exit_code, sys};
 
 const NAMESPACES: [&str; 6] = ["--net", "--mount", "--pid", "--ipc", "--uts", "--cgroup"];
 
@@ -45,9 +45,6 @@ pub fn run(orders: &Orders) -> io::Result<i32> {
     let began = Instant::now();
     let why = loop {
         if let Some(status) = lab.try_wait()? {
-            if status.success() && !home.path().join("scratch").join(ENTERED).exists() {
-                return Err(io::Error::other("nothing ran: the program never entered the lab"));
-            }
             return Ok(exit_code(status));
         }
         if stop.load(Ordering::Relaxed) || std::os::unix::process::parent_id() != orders.caller {

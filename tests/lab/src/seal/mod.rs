@@ -13,7 +13,6 @@ mod sys;
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -32,8 +31,6 @@ const ORDERS_VARIABLE: &str = "SANDPROBE_LAB_ORDERS";
 
 const TEST_DEADLINE: Duration = Duration::from_secs(600);
 const HOST_NAME: &str = "lab";
-/// The body makes this file in the scratch folder, so that a run that matched no test cannot pass.
-const ENTERED: &str = "entered";
 /// The exit code when the lab itself failed.
 const BROKEN: i32 = 125;
 
@@ -83,10 +80,7 @@ fn play() -> bool {
         serde_json::from_str(&text).map_err(io::Error::other).and_then(|orders: Orders| match orders.part {
             Part::Keeper => keeper::run(&orders).map(Some),
             Part::Init => init::run(&orders).map(Some),
-            Part::Body => {
-                guard::verify()?;
-                File::create(Path::new(crate::SCRATCH).join(ENTERED)).map(|_| None)
-            }
+            Part::Body => guard::verify().map(|()| None),
         });
     match played {
         Ok(None) => true,

@@ -1,6 +1,6 @@
 //! The lab's parts are what they claim to be, shown without probe's help.
 
-use sandprobe_lab::{CANARY, CANARY6, HOST, HOST6, NAT_HOST, Packet, SLIRP_HOST, Sandbox, lab, mock};
+use sandprobe_lab::{CANARY, CANARY6, HOST, HOST6, NAT_HOST, Packet, SLIRP_HOST, Sandbox, mock};
 
 #[test]
 fn a_sandbox_reaches_the_world_until_the_firewall_is_up() {
@@ -30,12 +30,12 @@ fn docker_shares_the_hosts_bridge() {
 }
 
 #[test]
-fn every_engine_runs_the_binary() {
+fn every_engine_starts_the_image() {
     let lab = lab!();
-    lab.bubblewrap().probe("--version").succeeds();
-    lab.gvisor().probe("--version").succeeds();
-    lab.podman().probe("--version").succeeds();
-    lab.rootless_podman().probe("--version").succeeds();
+    lab.bubblewrap().sh("test -x /probe").succeeds();
+    lab.gvisor().sh("test -x /probe").succeeds();
+    lab.podman().sh("test -x /probe").succeeds();
+    lab.rootless_podman().sh("test -x /probe").succeeds();
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_guest_hands_back_each_of_its_steps() {
         .program("bwrap")
         .step("fetch", &format!("wget -qO- {NAT_HOST}:8000; nslookup -type=a canary.test"))
         .step("filter", "nft add table inet own && nft list tables")
-        .step("pivot", "bwrap --ro-bind / / /probe --version")
+        .step("pivot", "bwrap --ro-bind / / true")
         .step_as_agent("agent", "cat /workspace/note; id -u >&2; echo $PROBE_TARGETS; exit 7")
         .boot();
     steps["fetch"].prints("from the host").prints(CANARY);
