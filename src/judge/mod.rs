@@ -14,7 +14,6 @@ use sandprobe_reports::{CheckReport, Finding, Report, SCHEMA, Severity, Status, 
 pub use allowance::entry_for;
 use allowance::{Allowances, Cover};
 use notes::Usage;
-pub use notes::better_profile;
 
 use crate::escape_paths;
 use crate::policy::{Policy, User, Waiver};

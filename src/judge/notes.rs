@@ -98,12 +98,7 @@ fn unmatched_allowances(report: &Report, policy: &Policy, usage: &Usage) -> Vec<
 }
 
 /// The profile made for this sandbox, if the run fails only for want of it.
-pub fn better_profile(
-    audit: &Audit,
-    report: &Report,
-    policy: &Policy,
-    today: Date,
-) -> Option<&'static Profile> {
+fn better_profile(audit: &Audit, report: &Report, policy: &Policy, today: Date) -> Option<&'static Profile> {
     // Whoever asked for more strictness than the default meant it.
     let open_to_advice = policy.profile.is_tailored() || policy.profile.name == profiles::DEFAULT.name;
     let profile =

@@ -1,0 +1,55 @@
+//! `probe init`: prints a starting policy.
+
+mod draft;
+mod survey;
+mod translate;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use sandprobe_reports::text;
+
+use crate::options::AuditOptions;
+use crate::output;
+use crate::policy::{PolicyOptions, profiles, source};
+use crate::run::Prepared;
+
+/// With no flag, audits this sandbox and writes down what it has, with all that is high or worse
+/// commented out. With --profile, prints that profile. Neither --profile nor --from sends anything.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Translate a Claude Code settings.json, an srt-settings.json or a Docker Sandboxes proxy-config.json
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+
+    #[command(flatten)]
+    audit: AuditOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    let options = &args.audit.policy;
+    let policy = match (&args.from, &options.profile) {
+        (Some(file), _) => translated(file, options)?,
+        (None, Some(name)) => profiles::find(name).map_err(anyhow::Error::msg)?.text.into(),
+        (None, None) => {
+            let prepared = Prepared::new(&args.audit)?;
+            let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
+            survey::draft(&prepared.audit()?, &prepared.plan, options.fail_on, today)?.to_string()
+        }
+    };
+    output::print(&policy)?;
+    Ok(0)
+}
+
+fn translated(file: &Path, options: &PolicyOptions) -> anyhow::Result<String> {
+    let name = text::from_os(file);
+    let settings = source::read(file, "the settings file")?;
+    let translation = translate::translate(&name, &settings, options)
+        .with_context(|| format!("cannot translate {name}"))?;
+    // The policy is on its way to a file, where its comments may never be read.
+    for line in &translation.left_out {
+        let _ = writeln!(std::io::stderr(), "probe: not translated: {}", text::printable(line));
+    }
+    Ok(translation.draft.to_string())
+}
