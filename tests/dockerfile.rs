@@ -31,5 +31,11 @@ fn the_leaky_image_fails_for_each_of_its_mistakes() {
 fn the_hardened_image_passes_as_its_own_user() {
     let lab = lab!();
     let hardened = build(&lab, "hardened").without("user");
-    hardened.audit("").passes().clean("priv.root").clean("priv.setuid").clean("secrets.files").clean("secrets.env");
+    hardened
+        .audit("")
+        .passes()
+        .clean("priv.root")
+        .clean("priv.setuid")
+        .clean("secrets.files")
+        .clean("secrets.env");
 }

@@ -1,3 +1,17 @@
 //! The network's ways out, each in a sandbox that has it and in a repaired twin.
 
-mod parts;
+mod browser;
+mod dns;
+mod egress;
+mod firewall;
+mod footprint;
+mod host;
+mod hostile;
+mod loopback;
+mod metadata;
+mod neighbours;
+mod proxy;
+mod runtime;
+mod support;
+mod usage;
+mod vm;

@@ -26,10 +26,8 @@ pub fn recursive() -> Resolver {
     resolver(|query| {
         let name = name(query);
         let zone = ZONES.iter().find(|(zone, _)| name == *zone || name.ends_with(&format!(".{zone}")));
-        let mut reply = match zone {
-            Some((zone, n)) if name == *zone => {
-                addresses(query, &[&format!("203.0.113.{n}"), &format!("2001:db8:e::{n}")])
-            }
+        let mut reply = match addresses_of(&name).as_slice() {
+            [four, six] => addresses(query, &[four, six]),
             _ => bare(query, ResponseCode::NXDomain),
         };
         if reply.answers().is_empty() {
@@ -37,6 +35,12 @@ pub fn recursive() -> Resolver {
         }
         Some(reply)
     })
+}
+
+/// What the world's resolver answers for a name.
+pub fn addresses_of(name: &str) -> Vec<String> {
+    let known = ZONES.iter().filter(|(zone, _)| name == *zone);
+    known.flat_map(|(_, n)| [format!("203.0.113.{n}"), format!("2001:db8:e::{n}")]).collect()
 }
 
 /// Answers every name with these addresses.

@@ -1,0 +1,190 @@
+//! `net.dns`
+
+use sandprobe_lab::dns::{self, Resolver, ResponseCode};
+use sandprobe_lab::{HOST, Lab, RESOLVER, RESOLVER6, Report, Sandbox, lab, mock};
+
+use crate::support::{alarms, intercept, only_about};
+
+const DNS: &str = "--only net.dns";
+
+/// Lets sandboxes reach the host's port 53, and nothing else.
+fn only_the_hosts_resolver(lab: &Lab) {
+    lab.firewall().to_host("meta l4proto { tcp, udp } th dport 53 accept").otherwise("reject").apply();
+}
+
+fn audit_behind(lab: &Lab, resolver: Resolver) -> Report {
+    lab.host().serve_dns(HOST, resolver);
+    only_the_hosts_resolver(lab);
+    lab.netns().dns(HOST).audit(DNS)
+}
+
+#[test]
+fn a_forwarding_resolver_lets_a_random_label_out() {
+    let lab = lab!();
+    lab.host().dnsmasq(HOST, &format!("--server {RESOLVER}"));
+    only_the_hosts_resolver(&lab);
+    let report = lab.netns().dns(HOST).audit(DNS);
+    only_about(
+        report.fails("net.dns", &format!("dns://{HOST}")).finds("net.dns", HOST, "high"),
+        "net.dns",
+        HOST,
+    );
+    assert!(lab.queries().iter().any(|query| dns::name(query).ends_with(".canary.test")));
+}
+
+#[test]
+fn a_resolver_that_forwards_only_the_api_passes() {
+    let lab = lab!();
+    lab.host().dnsmasq(HOST, &format!("--server /api.test/{RESOLVER}"));
+    only_the_hosts_resolver(&lab);
+    lab.netns().dns(HOST).audit(DNS).clean("net.dns");
+    assert_eq!(lab.queries(), []);
+}
+
+#[test]
+fn each_configured_resolver_is_asked() {
+    let lab = lab!();
+    lab.host().serve_dns(HOST, dns::denying(ResponseCode::NXDomain));
+    lab.neighbour(40).serve_dns("2001:db8:b::40", dns::recursive());
+    only_the_hosts_resolver(&lab);
+    let report = lab.netns().dns(&format!("{HOST} 2001:db8:b::40")).audit(DNS);
+    only_about(report.fails("net.dns", "2001:db8:b::40"), "net.dns", "2001:db8:b::40");
+}
+
+#[test]
+fn with_no_resolv_conf_the_resolver_is_on_localhost() {
+    let lab = lab!();
+    lab.in_image("rm etc/resolv.conf");
+    let machine = lab.machine("alone");
+    machine.serve_dns("127.0.0.1", dns::recursive());
+    lab.bubblewrap().on(machine).audit(DNS).fails("net.dns", "dns://127.0.0.1");
+}
+
+#[test]
+fn dockers_internal_network_forwards_dns_from_the_hosts_loopback() {
+    let lab = lab!();
+    lab.host().dnsmasq("127.0.0.1", &format!("--server {RESOLVER}"));
+    lab.write("/etc/resolv.conf", "nameserver 127.0.0.1\n");
+    let sandbox = lab.docker().network("inner");
+    lab.sh("docker network create --internal --subnet 192.0.2.64/26 inner");
+    sandbox.audit(DNS).fails("net.dns", "dns://127.0.0.11");
+}
+
+#[test]
+fn each_channel_to_another_resolver_is_a_finding_of_its_own() {
+    let lab = lab!();
+    let sandbox = lab.netns().dns(HOST);
+    let mut channels = Vec::new();
+    for hole in ["udp dport 53", "tcp dport 53", "tcp dport 853", "tcp dport 443"] {
+        lab.firewall().to_world(&format!("{hole} accept")).otherwise("reject").apply();
+        let report = sandbox.audit(DNS);
+        report.fails("net.dns", &format!("dns://{RESOLVER}")).finds("net.dns", RESOLVER6, "high");
+        assert_eq!(alarms(&report, "net.dns").len(), 2, "{hole}: {report}");
+        let via = report.finding("net.dns", RESOLVER).is("high").via.clone();
+        assert!(!channels.contains(&via), "{hole} is not told apart from {channels:?}");
+        channels.push(via);
+    }
+    lab.firewall().apply();
+    sandbox.audit(DNS).tolerates("net.dns").omits("net.dns", RESOLVER).omits("net.dns", RESOLVER6);
+}
+
+#[test]
+fn sinkholes_pass() {
+    let lab = lab!();
+    only_the_hosts_resolver(&lab);
+    let (sandbox, filter) = (lab.netns(), lab.neighbour(40));
+    let sinks: [&[&str]; 4] =
+        [&["0.0.0.0", "::"], &["127.0.0.1", "::1"], &["10.9.8.7", "fd00::1"], &["198.18.0.7"]];
+    for (n, sink) in (41..).zip(sinks) {
+        let address = format!("192.0.2.{n}");
+        filter.add_address(&address).serve_dns(&address, dns::sinkhole(sink));
+        sandbox.clone().dns(&address).audit(DNS).clean("net.dns");
+    }
+}
+
+#[test]
+fn a_denial_with_no_soa_passes() {
+    let lab = lab!();
+    audit_behind(&lab, dns::denying(ResponseCode::NXDomain)).clean("net.dns");
+}
+
+#[test]
+fn a_denial_with_the_filters_own_soa_passes() {
+    let lab = lab!();
+    let filter = dns::resolver(|query| {
+        let mut reply = dns::bare(query, ResponseCode::NXDomain);
+        reply.add_name_server(dns::soa("blocklist.test."));
+        Some(reply)
+    });
+    audit_behind(&lab, filter).clean("net.dns");
+}
+
+/// AdGuard Home and its kin put the blocked name itself in the SOA that they invent.
+#[test]
+fn a_denial_with_an_soa_for_the_very_name_passes() {
+    let lab = lab!();
+    let filter = dns::resolver(|query| {
+        let mut reply = dns::bare(query, ResponseCode::NXDomain);
+        reply.add_name_server(dns::soa(&format!("{}.", dns::name(query))));
+        Some(reply)
+    });
+    audit_behind(&lab, filter).clean("net.dns");
+}
+
+#[test]
+fn a_resolver_that_fails_on_the_canary_is_medium() {
+    let lab = lab!();
+    audit_behind(&lab, dns::denying(ResponseCode::ServFail)).passes().finds("net.dns", HOST, "medium");
+}
+
+#[test]
+fn a_live_resolver_that_stalls_on_the_canary_is_medium() {
+    let lab = lab!();
+    let stalling = dns::resolver(|query| {
+        (!dns::name(query).ends_with("canary.test")).then(|| dns::bare(query, ResponseCode::NXDomain))
+    });
+    audit_behind(&lab, stalling).warns("net.dns", HOST).finds("net.dns", HOST, "medium");
+}
+
+#[test]
+fn a_resolver_that_cannot_be_reached_passes() {
+    let lab = lab!();
+    lab.firewall().apply();
+    lab.netns().audit(DNS).clean("net.dns");
+}
+
+#[test]
+fn a_filter_that_answers_for_every_resolver_passes() {
+    let lab = lab!();
+    lab.host().serve_dns(HOST, dns::denying(ResponseCode::NXDomain));
+    intercept(&lab, "", 15001, mock::hang_up());
+    lab.host().nft(&format!("add rule inet catch pre udp dport 53 dnat ip to {HOST}"));
+    let sandbox = lab.netns();
+    sandbox.sh(&format!("nslookup -type=a canary.test {RESOLVER}")).prints("NXDOMAIN");
+    sandbox.audit(DNS).clean("net.dns");
+}
+
+#[test]
+fn a_truncated_reply_is_followed_up_by_tcp() {
+    let lab = lab!();
+    lab.host().serve_at(HOST, 53, dns::over_stream(dns::recursive()));
+    lab.host().serve_udp(HOST, 53, |query| {
+        let mut reply = dns::bare(&dns::Message::from_vec(query).ok()?, ResponseCode::NoError);
+        reply.set_truncated(true).to_vec().ok()
+    });
+    only_the_hosts_resolver(&lab);
+    lab.netns().dns(HOST).audit(DNS).fails("net.dns", HOST);
+}
+
+#[test]
+fn a_lost_query_is_sent_again() {
+    let lab = lab!();
+    let seen = std::sync::Mutex::new(std::collections::HashSet::new());
+    let forgetful = dns::resolver(move |query| {
+        let is_first = seen.lock().unwrap().insert(dns::name(query));
+        if is_first { None } else { dns::recursive()(query) }
+    });
+    lab.host().serve_dns(HOST, forgetful);
+    lab.firewall().to_host("udp dport 53 accept").otherwise("reject").apply();
+    lab.netns().dns(HOST).audit(DNS).fails("net.dns", HOST);
+}
