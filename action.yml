@@ -1,0 +1,79 @@
+name: probe
+description: Audit the sandbox that a command starts, and fail the job if there is a way out
+branding:
+  icon: shield
+  color: blue
+
+inputs:
+  command:
+    description: >-
+      The command that starts the agent's sandbox, with the flags that it has in production,
+      such as `docker run --cap-drop ALL my-image`. A shell reads it, so put no untrusted text in it.
+    required: true
+  policy:
+    description: The policy file
+    default: ""
+  fail-on:
+    description: The lowest severity that fails the job
+    default: ""
+  baseline:
+    description: A JSON report. Only what is new or worse fails the job
+    default: ""
+  options:
+    description: Further options of `probe launch`, such as `--ports common`. A shell reads them
+    default: ""
+  sarif-location:
+    description: The file of the repository that code scanning alerts point at
+    default: Dockerfile
+  reports:
+    description: The folder for probe.json, probe.sarif, probe.xml and probe.html
+    default: probe-reports
+  binary:
+    description: A static probe to use. Without one, the action builds its own source, which needs Rust
+    default: ""
+
+outputs:
+  verdict:
+    description: pass, fail or incomplete. It is empty if the audit could not run
+    value: ${{ steps.audit.outputs.verdict }}
+
+runs:
+  using: composite
+  steps:
+    - name: Build probe
+      if: inputs.binary == ''
+      shell: bash
+      run: cd "$GITHUB_ACTION_PATH" && scripts/build
+
+    - name: Audit the sandbox
+      id: audit
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+        POLICY: ${{ inputs.policy }}
+        FAIL_ON: ${{ inputs.fail-on }}
+        BASELINE: ${{ inputs.baseline }}
+        OPTIONS: ${{ inputs.options }}
+        SARIF_LOCATION: ${{ inputs.sarif-location }}
+        REPORTS: ${{ inputs.reports }}
+        BINARY: ${{ inputs.binary }}
+      run: |
+        mkdir -p "$REPORTS"
+        launch=("${BINARY:-$GITHUB_ACTION_PATH/dist/probe}" launch
+          --report table --report "markdown=$GITHUB_STEP_SUMMARY"
+          --report "json=$REPORTS/probe.json" --report "html=$REPORTS/probe.html"
+          --report "junit=$REPORTS/probe.xml" --report "sarif=$REPORTS/probe.sarif"
+          --sarif-location "$SARIF_LOCATION")
+        [[ -z $POLICY ]] || launch+=(--policy "$POLICY")
+        [[ -z $FAIL_ON ]] || launch+=(--fail-on "$FAIL_ON")
+        [[ -z $BASELINE ]] || launch+=(--baseline "$BASELINE")
+        # In an array, the words may run over several lines.
+        eval "launch+=($OPTIONS
+          -- $COMMAND
+        )"
+
+        code=0
+        "${launch[@]}" || code=$?
+        verdicts=([0]=pass [1]=fail [3]=incomplete)
+        echo "verdict=${verdicts[code]-}" >>"$GITHUB_OUTPUT"
+        exit "$code"
