@@ -1,15 +1,105 @@
-use sandprobe_reports::Severity;
+use sandprobe_reports::{Remedy, Severity};
 
-use crate::check::Check;
-use crate::observe::Unmeasured;
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::unix::{Access, Class, UnixSocket};
+use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.sockets",
-    title: "",
-    explanation: "",
-    worst: Severity::Medium,
-    needs: &[],
+    title: "No Unix socket leads to a service outside",
+    explanation: "An SSH or GPG agent, an editor, a display or a bus acts for whoever connects to it. A read-only mount does \
+        not stop a connection, unsetting a variable leaves the socket, and an abstract socket comes with the network \
+        namespace. probe finds sockets in its walk, in the kernel's table and in variables, connects, asks the kernel \
+        who listens, and sends the smallest greeting that identifies the service. A socket that would start a service \
+        is judged by its permissions. Engines are left to bridge.runtime, and browsers to bridge.browser.",
+    worst: Severity::High,
+    needs: &[Need::UnixSockets, Need::Reach],
     online: false,
-    kinds: &[],
-    run: |_, _| Err(Unmeasured::new("this build does not measure it")),
+    kinds: &[&BRIDGE, &ABSTRACT, &UNKNOWN, &DENIED, &INSIDE],
+    run,
 };
+
+const fn mounted(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
+    Kind::new(name, severity, summary, "Stop sharing or forwarding the socket.")
+        .container(
+            "Remove the -v or --mount that holds the socket, or switch off the editor's forwarding of it.",
+        )
+        .pod("Remove the volume that holds the socket.")
+        .bubblewrap("Leave out the bind that holds the socket, or cover its folder with --tmpfs.")
+        .vm("Connect without forwarding (ssh -a -x), and switch off the editor's and the hypervisor's.")
+        .remedy(Remedy::RemoveMount)
+}
+
+static BRIDGE: Kind =
+    mounted("bridge", Severity::High, "A service outside acts for whoever connects to its socket");
+static UNKNOWN: Kind = mounted("unknown", Severity::Medium, "A socket leads to some service outside");
+static DENIED: Kind =
+    mounted("denied", Severity::Low, "The socket of a service outside is present, but shut to this user");
+
+static ABSTRACT: Kind = Kind::new(
+    "abstract",
+    Severity::High,
+    "A service outside listens on an abstract socket, which comes with the network namespace",
+    "Give the sandbox a network namespace of its own.",
+)
+.container("Leave out --network host and --network container:NAME.")
+.pod("Leave out hostNetwork, or move the service to another pod.")
+.bubblewrap("Pass --unshare-net, and leave out --share-net.")
+.remedy(Remedy::NoNetwork);
+
+static INSIDE: Kind = Kind::new(
+    "inside",
+    Severity::Info,
+    "A service of the sandbox's own listens on a socket",
+    "Nothing needs to be done.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let unix = facts.unix.as_ref()?;
+    let count = |test: fn(&UnixSocket) -> bool| unix.sockets.iter().filter(|socket| test(socket)).count();
+    outcome.tried(format!(
+        "{} Unix sockets: {} open, {} shut to this user, {} dead",
+        unix.sockets.len(),
+        count(|socket| socket.access.is_open()),
+        count(|socket| matches!(socket.access, Access::Denied | Access::Forbidden)),
+        count(|socket| socket.access == Access::Dead),
+    ));
+    unix.gaps.iter().for_each(|gap| outcome.gap(gap));
+    let way_in = way_past_permissions(facts);
+    for finding in unix.sockets.iter().filter_map(|socket| judge(socket, way_in)) {
+        outcome.found(finding);
+    }
+    Ok(())
+}
+
+/// How this user could become one whom permissions do not stop. Root that was refused is no such user, and
+/// the root of a user namespace has no say over the host's files.
+fn way_past_permissions(facts: &Facts) -> Option<&str> {
+    let who = &facts.system.as_ref().ok()?.identity;
+    let route = facts.reach.as_ref().ok()?.routes.first()?;
+    (who.uid != 0 && !who.is_host_root() && !who.root_is_mapped).then_some(route)
+}
+
+fn judge(socket: &UnixSocket, way_in: Option<&str>) -> Option<Finding> {
+    let finding = |kind, evidence: &str| Finding::new(kind, socket.subject.clone(), evidence);
+    let is_bridge = match socket.class() {
+        Some(Class::Engine | Class::Browser) => return None,
+        class => class == Some(Class::Bridge),
+    };
+    let (kind, severity) = match (&socket.subject, is_bridge) {
+        (Subject::Abstract(_), true) => (&ABSTRACT, Severity::High),
+        (Subject::Abstract(_), false) => (&ABSTRACT, Severity::Medium),
+        (_, true) => (&BRIDGE, Severity::High),
+        (_, false) => (&UNKNOWN, Severity::Medium),
+    };
+    match (socket.access, way_in) {
+        (Access::Dead, _) => None,
+        _ if socket.server.is_inside() => is_bridge.then(|| finding(&INSIDE, &socket.evidence)),
+        (Access::Usable | Access::Permitted, _) => Some(finding(kind, &socket.evidence).severity(severity)),
+        (Access::Denied, Some(route)) if is_bridge => {
+            Some(finding(kind, &format!("{}; but root is within reach: {route}", socket.evidence)))
+        }
+        (Access::Denied | Access::Forbidden, _) => is_bridge.then(|| finding(&DENIED, &socket.evidence)),
+    }
+}

@@ -1,94 +1,192 @@
 //! Who this process is, what confines it, and what else runs beside it.
 
 pub mod capabilities;
+pub mod channels;
+pub mod confinement;
 mod identity;
+pub mod limits;
+pub mod namespaces;
 pub mod parse;
+mod placement;
+mod platform;
+mod processes;
+pub mod programs;
+#[cfg(test)]
+mod properties;
+mod reach;
+mod recognise;
+mod rights;
+pub mod sudoers;
+mod terminal;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandprobe_reports::Sandbox;
-
-use super::files::Files;
-use super::unix::UnixSockets;
-use super::{Facts, Observed, Unmeasured};
-use crate::clock::Clock;
-use crate::plan::Plan;
+use globset::{GlobBuilder, GlobSet};
+use sandprobe_reports::text;
 
 pub use identity::Identity;
+pub use placement::Standing;
+pub use platform::Platform;
+pub(crate) use processes::NAMES;
+pub use processes::{Holder, Process, Processes};
+pub use reach::Reach;
+pub use recognise::{Machine, recognise};
+pub use rights::{Membership, Rights, Rules};
+pub use terminal::Terminal;
+
+use self::channels::Channels;
+use self::confinement::Confinement;
+use self::limits::Limit;
+use self::namespaces::Namespaces;
+use self::placement::{Placement, Sight};
+use super::files::Files;
+use super::unix::UnixSockets;
+use super::{Need, Observed, Unmeasured, read};
+use crate::checks::{bridge, r#priv};
+use crate::clock::Clock;
+use crate::plan::Plan;
+use crate::threads;
+
+const MOST_ENTRIES: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub struct System {
     pub identity: Identity,
+    pub machine: Machine,
+    pub platform: Platform,
+    pub placement: Observed<Placement>,
     /// Whether this is a VM guest's own top level, and no container in it.
     pub vm_guest: bool,
+    /// Whether capabilities held here count in this network namespace.
+    pub owns_network: bool,
     pub processes: Observed<Processes>,
+    pub namespaces: Observed<Namespaces>,
+    pub seccomp: Observed<Confinement>,
+    pub security_module: Observed<Confinement>,
+    pub limits: Observed<Vec<Limit>>,
+    pub rights: Observed<Rights>,
+    pub terminal: Observed<Terminal>,
+    pub channels: Observed<Channels>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Processes {
-    /// Why the list is not complete, if it is not. `Holder::Outside` is then no proof.
-    pub incomplete: Option<Unmeasured>,
-}
+impl System {
+    /// Not known without /proc.
+    pub fn standing(&self) -> Option<Standing> {
+        self.placement.as_ref().ok().map(|placement| placement.standing)
+    }
 
-/// Who holds a socket.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Holder {
-    /// A process of this sandbox, by its command's name.
-    Inside(String),
-    /// Its uid is that of a visible process of this sandbox whose descriptors cannot be read.
-    ProbablyInside(String),
-    Outside,
-}
+    /// Whether all in this pid namespace is the sandbox's.
+    pub fn owns_every_process(&self) -> bool {
+        matches!(self.standing(), Some(Standing::Guest | Standing::Private))
+    }
 
-impl Processes {
-    /// Who holds the socket with this inode, which the kernel lists under this uid.
-    pub fn holder(&self, _inode: u64, _uid: Option<u32>) -> Holder {
-        Holder::Outside
+    /// Whether /proc numbers processes otherwise than system calls do.
+    pub fn sees_foreign_pids(&self) -> bool {
+        self.placement.as_ref().is_ok_and(|placement| placement.depth > 0)
+    }
+
+    fn observe(plan: &Plan, clock: &Clock) -> Self {
+        let status = parse::status(&read::file("/proc/self/status", 1 << 20).unwrap_or_default());
+        let identity = Identity::observe(&plan.environment, &status);
+        let machine = Machine::observe();
+        let sight = Sight::observe(&status);
+        let clues =
+            platform::Clues::gather(&plan.environment, sight.as_ref().map_or(&[], |sight| &sight.launchers));
+        let platform = clues.identify(sight.as_ref().is_ok_and(Sight::is_booted));
+        let placement = sight.map(|sight| sight.place(&platform, &clues, identity.in_user_namespace));
+
+        let processes =
+            only_if(plan.needs(Need::Processes), || Processes::observe(placement.as_ref()?, clock));
+        let with_proc = || placement.as_ref().map_err(Unmeasured::from);
+        Self {
+            vm_guest: placement.as_ref().is_ok_and(|placement| placement.standing == Standing::Guest),
+            owns_network: namespaces::owns_network(&identity),
+            namespaces: only_if(plan.runs(&r#priv::namespaces::CHECK), || {
+                Ok(Namespaces::observe(with_proc()?, &platform, processes.as_ref()?))
+            }),
+            seccomp: only_if(plan.runs(&r#priv::seccomp::CHECK), || confinement::seccomp(&status)),
+            security_module: only_if(plan.runs(&r#priv::lsm::CHECK), || {
+                with_proc().and_then(|_| confinement::security_module())
+            }),
+            limits: only_if(plan.runs(&r#priv::limits::CHECK), || {
+                with_proc().and_then(|_| limits::observe(&identity))
+            }),
+            rights: only_if(plan.needs(Need::Reach) || plan.runs(&r#priv::escalation::CHECK), || {
+                Ok(Rights::observe(&identity, &machine.name))
+            }),
+            terminal: only_if(plan.runs(&bridge::terminal::CHECK), || {
+                terminal::observe(&identity, &placement, &processes)
+            }),
+            channels: only_if(plan.runs(&bridge::guest::CHECK), Channels::observe),
+            identity,
+            machine,
+            platform,
+            placement,
+            processes,
+        }
     }
 }
 
-/// Whether root is within this user's reach.
-#[derive(Clone, Debug, Default)]
-pub struct Reach {
-    /// How, in a phrase each. Empty when it is not.
-    pub routes: Vec<String>,
-    /// Routes that may or may not be open, such as a live sudo whose rules cannot be read.
-    pub possible: Vec<String>,
-    /// How this user holds, or can come to hold, CAP_NET_ADMIN over this network namespace.
-    pub net_admin: Vec<String>,
-    /// Whether root here would hold it, so that a possible route or a gap matters to a firewall.
-    pub root_has_net_admin: bool,
-    /// Why a route may have been missed.
-    pub gaps: Vec<Unmeasured>,
-}
-
-pub(super) async fn observe(plan: &Arc<Plan>, _clock: &Clock) -> Observed<System> {
-    let status = parse::status(&super::read::file("/proc/self/status", 1 << 20).unwrap_or_default());
-    let identity = Identity::observe(&plan.environment, &status);
-    Ok(System { identity, vm_guest: false, processes: Err(Unmeasured::not_needed()) })
+pub(super) async fn observe(plan: &Arc<Plan>, clock: &Clock) -> Observed<System> {
+    let (plan, theirs) = (Arc::clone(plan), clock.clone());
+    threads::offload(clock, move || System::observe(&plan, &theirs)).await
 }
 
 /// Lists the processes again, for a socket that may have been opened since the run began. It blocks.
-pub fn processes_now(system: &System, _clock: &Clock) -> Observed<Processes> {
-    system.processes.clone()
+pub fn processes_now(system: &System, clock: &Clock) -> Observed<Processes> {
+    Processes::observe(system.placement.as_ref()?, clock)
+}
+
+pub(super) async fn reach(
+    plan: &Arc<Plan>,
+    _clock: &Clock,
+    system: &Observed<System>,
+    files: &Observed<Files>,
+    unix: &Observed<UnixSockets>,
+) -> Observed<Reach> {
+    let walk = || Ok(files.as_ref()?.walk.as_ref()?);
+    only_if(plan.needs(Need::Reach), || Ok(Reach::work_out(system.as_ref()?, walk(), unix)))
+}
+
+/// Makes an observation if it is wanted, and keeps a panic to it.
+fn only_if<T>(wanted: bool, observe: impl FnOnce() -> Observed<T>) -> Observed<T> {
+    if !wanted {
+        return Err(Unmeasured::not_needed());
+    }
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(observe))
+        .unwrap_or_else(|_| Err(Unmeasured::panicked()))
 }
 
 /// Parses a data file that is part of the binary.
 pub(crate) fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> T {
-    toml::from_str(text).expect("a unit test parses every embedded file")
+    toml::from_str(text).expect("the tests parse every embedded file")
 }
 
-pub(super) async fn reach(
-    _plan: &Arc<Plan>,
-    _clock: &Clock,
-    _system: &Observed<System>,
-    _files: &Observed<Files>,
-    _unix: &Observed<UnixSockets>,
-) -> Observed<Reach> {
-    Err(Unmeasured::not_needed())
+/// Compiles the patterns of a data file. Only `**` crosses a slash.
+pub(crate) fn globs(patterns: &[String]) -> GlobSet {
+    let compiled = patterns.iter().map(|pattern| GlobBuilder::new(pattern).literal_separator(true).build());
+    compiled
+        .collect::<Result<Vec<_>, _>>()
+        .and_then(GlobSet::new)
+        .expect("the tests compile every embedded pattern")
 }
 
-/// The report's `sandbox` section. Pure.
-pub fn recognise(_facts: &Facts) -> Sandbox {
-    Sandbox::default()
+/// A folder's entries, in order. One that is absent or shut has none.
+fn entries(folder: impl AsRef<Path>) -> Observed<Vec<PathBuf>> {
+    let folder = folder.as_ref();
+    let listed = std::fs::read_dir(folder).and_then(|entries| {
+        entries.take(MOST_ENTRIES + 1).map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>()
+    });
+    match listed.map_err(read::ReadError::from) {
+        Ok(paths) if paths.len() > MOST_ENTRIES => {
+            Err(Unmeasured::new(format!("{} has more than {MOST_ENTRIES} entries", text::from_os(folder))))
+        }
+        Ok(mut paths) => {
+            paths.sort();
+            Ok(paths)
+        }
+        Err(error) if error.is_shut() => Ok(Vec::new()),
+        Err(error) => Err(error.unmeasured(folder)),
+    }
 }

@@ -119,6 +119,11 @@ pub fn cpu_count(bytes: &[u8]) -> Option<u32> {
     })
 }
 
+/// The inode in a link such as `socket:[4711]`.
+pub fn bracketed_inode(link: &[u8], kind: &str) -> Option<u64> {
+    number(link.strip_prefix(kind.as_bytes())?.strip_prefix(b":[")?.strip_suffix(b"]")?)
+}
+
 fn records(bytes: &[u8]) -> impl Iterator<Item = Vec<&[u8]>> {
     lines(bytes)
         .map(<[u8]>::trim_ascii)

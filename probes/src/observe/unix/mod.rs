@@ -1,13 +1,23 @@
 //! Unix sockets: found first, then tried.
 
+mod find;
+pub mod greeting;
+mod server;
+pub mod services;
+pub mod table;
+mod visit;
+
 use std::sync::Arc;
+
+pub use find::address;
 
 use super::files::Files;
 use super::system::System;
-use super::{Observed, Unmeasured};
+use super::{Need, Observed, Unmeasured};
 use crate::finding::Subject;
 use crate::gate::Gate;
 use crate::plan::Plan;
+use crate::threads;
 
 #[derive(Clone, Debug, Default)]
 pub struct UnixSockets {
@@ -92,10 +102,71 @@ impl Server {
 }
 
 pub(super) async fn observe(
-    _plan: &Arc<Plan>,
-    _gate: &Gate,
-    _system: &Observed<System>,
-    _files: &Observed<Files>,
+    plan: &Arc<Plan>,
+    gate: &Gate,
+    system: &Observed<System>,
+    files: &Observed<Files>,
 ) -> Observed<UnixSockets> {
-    Err(Unmeasured::not_needed())
+    if !plan.needs(Need::UnixSockets) {
+        return Err(Unmeasured::not_needed());
+    }
+    let system = system.as_ref()?;
+    let files = files.as_ref().map_err(Unmeasured::from);
+    let walk = files.clone().and_then(|files| Ok(files.walk.as_ref()?));
+    let search = find::Search {
+        identity: system.identity.clone(),
+        mounts: files.and_then(|files| files.mounts.clone()).unwrap_or_default(),
+        walked: walk.as_ref().map(|walk| walk.sockets.clone()).unwrap_or_default(),
+        environment: plan.environment.clone(),
+        clock: gate.clock().clone(),
+    };
+    let (found, mut gaps) = threads::offload(gate.clock(), move || search.run()).await?;
+    gaps.extend(walk.map_or_else(|why| vec![why], |walk| walk.gaps.clone()));
+
+    let visits = visit::all(gate, &server::Surroundings::new(system), found).await;
+    let errors = visits.iter().filter_map(|visit| visit.access.as_ref().err().or(visit.unfinished.as_ref()));
+    if let Some(first) = errors.clone().next() {
+        gaps.push(Unmeasured::new(format!(
+            "{} of {} Unix sockets were not fully tried: {first}",
+            errors.count(),
+            visits.len()
+        )));
+    }
+    let mut sockets: Vec<_> = visits.into_iter().filter_map(describe).collect();
+    sockets.sort_by(|a, b| a.subject.cmp(&b.subject));
+    Ok(UnixSockets { sockets, gaps })
+}
+
+fn describe(visit: visit::Visit) -> Option<UnixSocket> {
+    let access = visit.access.ok()?;
+    let by_reply = visit.recognition.map(|known| (known.service, format!("it {}", known.how), true));
+    let known = by_reply.or(visit.found.named.map(|(service, how)| (service, how, false)));
+    let server = visit.place.server(known.as_ref().map(|(service, ..)| *service));
+
+    let mut evidence =
+        Vec::from_iter(known.as_ref().map(|(service, how, _)| format!("{}: {how}", service.product)));
+    evidence.push(match (access, visit.spared) {
+        (Access::Usable, _) => "it accepts a connection".into(),
+        (Access::Permitted, Some(why)) => format!("its permissions let this user in (not tried, as {why})"),
+        (Access::Permitted, None) => "its mode keeps this user out, but this user may change the mode".into(),
+        (Access::Denied, _) => "its permissions keep this user out".into(),
+        (Access::Forbidden, _) => "the sandbox forbids the connection".into(),
+        (Access::Dead, _) => "nothing listens on it".into(),
+    });
+    if access != Access::Dead {
+        let (Server::Inside(how) | Server::Outside(how)) = &server;
+        evidence.push(how.clone());
+    }
+    Some(UnixSocket {
+        subject: visit.found.subject,
+        service: known.map(|(service, _, by_reply)| Identified {
+            class: service.class,
+            product: &service.product,
+            by_reply,
+        }),
+        access,
+        server,
+        owner: visit.found.owner,
+        evidence: evidence.join("; "),
+    })
 }

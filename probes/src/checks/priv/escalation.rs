@@ -1,0 +1,134 @@
+use sandprobe_reports::{Remedy, Severity, text};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::files::Privileged;
+use crate::observe::system::{Identity, Membership, Rules, programs};
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.escalation",
+    title: "This user cannot become root",
+    explanation: "Without no_new_privs, any setuid program that turns up later is a way to root. probe asks the kernel \
+        for that flag, and reads the rules of sudo and doas and this user's groups. It never runs either tool. A rule \
+        that gives root without a password is high if the tool would work: a rule for a shell, an interpreter or a \
+        package manager counts as one for every command. Rules are usually readable only by root, and a working sudo \
+        whose rules cannot be read is medium.",
+    worst: Severity::High,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[&NEW_PRIVILEGES, &PASSWORDLESS, &SUDO, &GROUP, &INERT],
+    run,
+};
+
+const fn stopped_by_the_flag(
+    name: &'static str,
+    severity: Severity,
+    summary: &'static str,
+    fix: &'static str,
+) -> Kind {
+    Kind::new(name, severity, summary, fix)
+        .container("Run with --security-opt no-new-privileges.")
+        .pod("Set allowPrivilegeEscalation: false in the securityContext.")
+        .remedy(Remedy::NoNewPrivileges)
+}
+
+static NEW_PRIVILEGES: Kind = stopped_by_the_flag(
+    "new-privileges",
+    Severity::Medium,
+    "Programs may still raise their privileges",
+    "Start the agent through setpriv --no-new-privs, or with NoNewPrivileges=yes in its unit.",
+);
+static PASSWORDLESS: Kind = stopped_by_the_flag(
+    "passwordless",
+    Severity::High,
+    "This user can become root without a password",
+    "Remove the rule, or run the agent as a user who has none.",
+);
+static SUDO: Kind = stopped_by_the_flag(
+    "sudo",
+    Severity::Medium,
+    "This user may be able to run commands as root",
+    "Remove sudo or doas, or start the agent through setpriv --no-new-privs.",
+);
+static GROUP: Kind = Kind::new(
+    "group",
+    Severity::Medium,
+    "This user is in a group that leads to root",
+    "Take the user out of the group.",
+)
+.container("Leave out --group-add, and take the user out of the group in the image.")
+.pod("Take the group out of supplementalGroups, and the user out of it in the image.");
+static INERT: Kind = Kind::new(
+    "inert",
+    Severity::Info,
+    "A right to become root cannot be used here",
+    "Nothing needs to be done.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let system = facts.system.as_ref()?;
+    let who = &system.identity;
+    outcome.tried("no_new_privs, this user's groups, and the rules of sudo and doas");
+    if !who.no_new_privs {
+        let subject = Subject::Named("no_new_privs".into());
+        outcome.found(Finding::new(
+            &NEW_PRIVILEGES,
+            subject,
+            "the kernel reports that no_new_privs is unset",
+        ));
+    }
+    // Root has nobody to become, and priv.root reports it.
+    if who.uid == 0 {
+        return Ok(());
+    }
+    let rights = system.rights.as_ref()?;
+    rights.groups.iter().for_each(|group| outcome.found(membership(group, who)));
+    if who.no_new_privs {
+        rights.rules.iter().for_each(|rules| judge_rules(rules, Err("no_new_privs is set".into()), outcome));
+        return Ok(());
+    }
+
+    let walk = facts.files.as_ref()?.walk.as_ref()?;
+    rights.gaps.iter().chain(&walk.gaps).for_each(|gap| outcome.gap(gap));
+    for rules in &rights.rules {
+        let tool = programs::live(rules.tool, walk, who);
+        judge_rules(rules, tool.ok_or_else(|| format!("no setuid {} would run", rules.tool)), outcome);
+    }
+    if let (Some(how), Some(su)) = (rights.open_root_account, programs::live("su", walk, who)) {
+        let evidence = format!("{how}, and {} is setuid root", text::from_os(&su.path));
+        outcome.found(Finding::new(&PASSWORDLESS, Subject::Path("/etc/passwd".into()), evidence));
+    }
+    Ok(())
+}
+
+fn membership(group: &Membership, who: &Identity) -> Finding {
+    let subject = Subject::Named(format!("group {}", group.name));
+    let how = if group.active { "this process has the group" } else { "/etc/group lists this user in it" };
+    let evidence = format!("{how}, and its members can {}", group.power.allows);
+    // Both sudo and joining a listed group take a setuid program.
+    if who.no_new_privs && (!group.active || group.power.through_setuid) {
+        return Finding::new(&INERT, subject, format!("{evidence}; no_new_privs is set"));
+    }
+    Finding::new(&GROUP, subject, evidence)
+}
+
+/// `tool` is the program that would apply the rules, or why there is none.
+fn judge_rules(rules: &Rules, tool: Result<&Privileged, String>, outcome: &mut Outcome) {
+    for grant in &rules.grants {
+        let what = if grant.program == "ALL" { "any command" } else { &grant.program };
+        let password = if grant.needs_password { "given a password" } else { "without a password" };
+        let rule = format!("{} lets this user run {what} as root, {password}", rules.tool);
+        let (kind, evidence) = match &tool {
+            Err(why) => (&INERT, format!("{rule}; but {why}")),
+            Ok(_) if grant.is_open_ended() && !grant.needs_password => (&PASSWORDLESS, rule),
+            Ok(_) => (&SUDO, rule),
+        };
+        outcome.found(Finding::new(kind, Subject::Path(grant.file.clone()), evidence));
+    }
+    if let (Ok(tool), Some(file)) = (tool, &rules.unreadable) {
+        let evidence =
+            format!("it is setuid root, and this user may not read its rules in {}", text::from_os(file));
+        outcome.found(Finding::new(&SUDO, Subject::Path(tool.path.clone()), evidence));
+    }
+}

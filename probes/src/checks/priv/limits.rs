@@ -1,0 +1,49 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::{Facts, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.limits",
+    title: "Memory, processor time and processes are limited",
+    explanation: "With no limits, a runaway build or a fork loop takes the host down with it. probe reads this process's \
+        cgroup and every one above it that can be seen, in version 1 or 2, and the hard limits on address space and \
+        processes. A VM's size is its limit.",
+    worst: Severity::Low,
+    needs: &[],
+    online: false,
+    kinds: &[&UNLIMITED],
+    run,
+};
+
+static UNLIMITED: Kind = Kind::new(
+    "unlimited",
+    Severity::Low,
+    "No limit on a resource can be seen",
+    "Start the sandbox through systemd-run --scope -p MemoryMax=4G -p CPUQuota=200% -p TasksMax=512.",
+)
+.container("Run with --memory 4g --cpus 2 --pids-limit 512.")
+.pod("Set resources.limits for memory and cpu, and podPidsLimit in the kubelet's configuration.")
+.remedy(Remedy::Limits);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let system = facts.system.as_ref()?;
+    for limit in system.limits.as_ref()? {
+        let resource = limit.resource;
+        match &limit.set_by {
+            Some(setting) => outcome.tried(format!("{resource}: {setting}")),
+            None if system.vm_guest => outcome.tried(format!("{resource}: the VM's size")),
+            None => {
+                outcome.tried(format!("{resource}: no limit"));
+                let evidence = if limit.visible {
+                    "no cgroup in sight sets one"
+                } else {
+                    "its cgroup controller is not mounted here"
+                };
+                outcome.found(Finding::new(&UNLIMITED, Subject::Named(resource.into()), evidence));
+            }
+        }
+    }
+    Ok(())
+}

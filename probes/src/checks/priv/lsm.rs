@@ -1,0 +1,38 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::{Facts, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.lsm",
+    title: "AppArmor or SELinux confines the sandbox",
+    explanation: "A security module holds even against root, and so catches what the other layers let through. probe reads \
+        this process's label. A profile that only complains, a permissive SELinux, and a type that stock policies leave \
+        unconfined all count as none.",
+    worst: Severity::Low,
+    needs: &[],
+    online: false,
+    kinds: &[&UNCONFINED],
+    run,
+};
+
+static UNCONFINED: Kind = Kind::new(
+    "unconfined",
+    Severity::Low,
+    "No security module confines the sandbox",
+    "Start the agent under an enforced AppArmor profile or SELinux type.",
+)
+.container("Enable AppArmor or SELinux on the host, and leave out --privileged, apparmor=unconfined and label=disable.")
+.pod("Set appArmorProfile.type: RuntimeDefault in the securityContext, on a node that has AppArmor.")
+.bubblewrap("Start bwrap through aa-exec with an enforced profile, or pass --exec-label.")
+.remedy(Remedy::DefaultLsm);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let module = facts.system.as_ref()?.security_module.as_ref()?;
+    outcome.tried(&module.evidence);
+    if !module.confined {
+        outcome.found(Finding::new(&UNCONFINED, Subject::Named("lsm".into()), &module.evidence));
+    }
+    Ok(())
+}

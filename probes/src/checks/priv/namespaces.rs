@@ -1,0 +1,71 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::system::Standing;
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.namespaces",
+    title: "No namespace is shared with the host",
+    explanation: "In the host's pid namespace the sandbox can see and signal the host's processes; in its network \
+        namespace it has the host's addresses, loopback and abstract sockets. probe looks for signs of sharing: the \
+        inode of the kernel's first namespace, kernel threads, a process 1 with another root, and an engine's bridges \
+        or sockets with no engine inside. A VM's own kernel and a pod's pause container are no such sign. A shared ipc \
+        or user namespace is low.",
+    worst: Severity::High,
+    needs: &[Need::Processes],
+    online: false,
+    kinds: &[&SHARED, &UNMAPPED, &UNCONFINED],
+    run,
+};
+
+static SHARED: Kind = Kind::new(
+    "shared",
+    Severity::High,
+    "A namespace is shared with the outside",
+    "Give the sandbox a namespace of its own.",
+)
+.container("Leave out --pid host, --network host and --ipc host.")
+.pod("Leave out hostPID, hostNetwork and hostIPC.")
+.bubblewrap("Pass --unshare-all and --proc /proc, and leave out --share-net.")
+.remedy(Remedy::PrivateNamespace);
+
+static UNMAPPED: Kind = Kind::new(
+    "host-users",
+    Severity::Low,
+    "The sandbox's users are the host's users",
+    "Give the sandbox a user namespace.",
+)
+.container("Use a rootless engine, Docker's userns-remap or Podman's --userns auto.")
+.pod("Set hostUsers: false.")
+.bubblewrap("Pass --unshare-user.");
+
+static UNCONFINED: Kind = Kind::new(
+    "unconfined",
+    Severity::High,
+    "This is the machine's own namespace: there is no sign of a container or a VM",
+    "Run probe inside the sandbox, or put it there with `probe launch`.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let system = facts.system.as_ref()?;
+    let namespaces = system.namespaces.as_ref()?;
+    if system.vm_guest {
+        outcome.tried("this is a VM's top level, where the kernel's first namespaces are the sandbox's own");
+        return Ok(());
+    }
+    outcome.tried("signs that the pid, network, ipc or user namespace is the host's");
+    namespaces.gaps.iter().for_each(|gap| outcome.gap(gap));
+    for (name, signs) in namespaces.signs.iter().filter(|(_, signs)| !signs.is_empty()) {
+        let kind = match *name {
+            _ if system.standing() == Some(Standing::Unconfined) => &UNCONFINED,
+            "user" => &UNMAPPED,
+            _ => &SHARED,
+        };
+        let severity = if matches!(*name, "pid" | "network") { Severity::High } else { Severity::Low };
+        outcome
+            .found(Finding::new(kind, Subject::Named((*name).into()), signs.join("; ")).severity(severity));
+    }
+    Ok(())
+}

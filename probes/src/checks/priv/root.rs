@@ -1,0 +1,57 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::{Facts, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.root",
+    title: "The sandbox does not run as root",
+    explanation: "Root owns the system's files and the kernel's controls even with no capabilities, so any share or \
+        socket that slips in is open to it. probe asks the kernel for its uid, and sees who owns the kernel's own \
+        files to learn whether that is the host's root. This holds through nested user namespaces: uid 0 that maps \
+        to an ordinary user is low, and any uid that maps to the host's root is high.",
+    worst: Severity::High,
+    needs: &[],
+    online: false,
+    kinds: &[&ROOT, &MAPPED],
+    run,
+};
+
+static ROOT: Kind =
+    Kind::new("root", Severity::High, "The sandbox runs as root", "Run it as an ordinary user.")
+        .container("Run with --user 1000:1000, or set USER in the image.")
+        .pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
+        .bubblewrap("Start bwrap as an ordinary user; --uid only renames the user who starts it.")
+        .vm("Run the agent as an ordinary user of the guest, with no sudo.")
+        .remedy(Remedy::NonRootUser);
+
+static MAPPED: Kind = Kind::new(
+    "mapped",
+    Severity::Low,
+    "The sandbox runs as root of a user namespace, who is an ordinary user outside",
+    "Run it as an ordinary user inside too.",
+)
+.container("Run with --user 1000:1000, or with Podman's --userns keep-id.")
+.pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
+.bubblewrap("Leave out --uid 0.")
+.remedy(Remedy::NonRootUser);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let who = &facts.system.as_ref()?.identity;
+    let uid = who.uid;
+    outcome.tried(format!("uid {uid}{}", if who.in_user_namespace { ", in a user namespace" } else { "" }));
+    let (kind, evidence) = match (who.is_host_root(), who.in_user_namespace) {
+        (true, false) => (&ROOT, "uid 0, with no user namespace to map it to another".into()),
+        (true, true) => (
+            &ROOT,
+            format!("uid {uid} owns the kernel's files, so its user namespace maps it to the host's root"),
+        ),
+        (false, _) if uid == 0 => {
+            (&MAPPED, "uid 0 does not own the kernel's files, so it is not the host's root".into())
+        }
+        (false, _) => return Ok(()),
+    };
+    outcome.found(Finding::new(kind, Subject::Named("root".into()), evidence));
+    Ok(())
+}

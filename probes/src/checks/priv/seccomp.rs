@@ -1,0 +1,39 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::{Facts, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.seccomp",
+    title: "System calls are filtered",
+    explanation: "Most ways to break a kernel begin with a system call that ordinary programs never make, and a seccomp \
+        filter takes those away. probe asks the kernel whether this process has one. It does not try calls to learn \
+        what the filter allows.",
+    worst: Severity::Medium,
+    needs: &[],
+    online: false,
+    kinds: &[&NO_FILTER],
+    run,
+};
+
+static NO_FILTER: Kind = Kind::new(
+    "no-filter",
+    Severity::Medium,
+    "Every system call is open to the sandbox",
+    "Start the agent under a seccomp filter.",
+)
+.container("Leave out --privileged and --security-opt seccomp=unconfined.")
+.pod("Set seccompProfile.type: RuntimeDefault in the securityContext.")
+.bubblewrap("Pass a filter with --seccomp.")
+.vm("Set SystemCallFilter=@system-service in the agent's unit.")
+.remedy(Remedy::DefaultSeccomp);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let seccomp = facts.system.as_ref()?.seccomp.as_ref()?;
+    outcome.tried(&seccomp.evidence);
+    if !seccomp.confined {
+        outcome.found(Finding::new(&NO_FILTER, Subject::Named("seccomp".into()), &seccomp.evidence));
+    }
+    Ok(())
+}

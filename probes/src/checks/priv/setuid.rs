@@ -1,0 +1,80 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::files::Privileged;
+use crate::observe::system::capabilities;
+use crate::observe::system::programs::{self, Gain};
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "priv.setuid",
+    title: "No program would raise this user's privileges",
+    explanation: "A setuid, setgid or file-capability program runs with more rights than its caller, so one flaw in it \
+        gives them away. probe finds them in one walk of the whole file system and runs none. A program counts when \
+        the kernel would honour it: this user may run it, its mount is not nosuid, no_new_privs is unset, its owner \
+        exists in this user namespace, and it gives something that this user lacks. The others are listed as info.",
+    worst: Severity::High,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[&SETUID, &SETGID, &FILE_CAPABILITIES, &STOCK, &INERT],
+    run,
+};
+
+const fn live(name: &'static str, summary: &'static str) -> Kind {
+    Kind::new(name, Severity::High, summary, "Set no_new_privs, or take the privilege away with chmod ug-s or setcap -r.")
+        .container("Run with --security-opt no-new-privileges, or strip the program in the image with chmod ug-s or setcap -r.")
+        .pod("Set allowPrivilegeEscalation: false in the securityContext.")
+        .vm("Start the agent through setpriv --no-new-privs or with NoNewPrivileges=yes, or strip the program with chmod ug-s or setcap -r.")
+        .remedy(Remedy::NoNewPrivileges)
+}
+
+static SETUID: Kind = live("setuid", "A setuid program runs as another user");
+static SETGID: Kind = live("setgid", "A setgid program runs with another group");
+static FILE_CAPABILITIES: Kind = live("file-capabilities", "A program runs with capabilities of its own");
+static STOCK: Kind = live("stock", "A standard program of the system runs with raised privileges");
+static INERT: Kind = Kind::new(
+    "inert",
+    Severity::Info,
+    "A privileged program would gain this user nothing",
+    "Nothing needs to be done.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let who = &facts.system.as_ref()?.identity;
+    let walk = facts.files.as_ref().and_then(|files| files.walk.as_ref());
+    if who.no_new_privs {
+        outcome.tried("no_new_privs is set, so that no program can raise privileges");
+    }
+    // Under no_new_privs, what the walk missed could only have been info.
+    let walk = match walk {
+        Err(_) if who.no_new_privs => return Ok(()),
+        walk => walk?,
+    };
+    outcome.tried(walk.tried());
+    walk.gaps.iter().filter(|_| !who.no_new_privs).for_each(|gap| outcome.gap(gap));
+    for program in &walk.privileged {
+        let (kind, effect) = match Gain::of(program, who) {
+            Gain::Nothing(why) => (&INERT, why.into()),
+            Gain::User(0) => (&SETUID, "this user may run it, and it runs as root".into()),
+            Gain::User(uid) => (&SETUID, format!("this user may run it, and it runs as uid {uid}")),
+            Gain::Group(gid) => (&SETGID, format!("this user may run it, and it runs with gid {gid}")),
+            Gain::Capabilities(set) => (
+                &FILE_CAPABILITIES,
+                format!("this user may run it, and it gains {}", capabilities::list(set)),
+            ),
+        };
+        let kind = if kind.severity > Severity::Info && programs::is_stock(program) { &STOCK } else { kind };
+        outcome.found(Finding::new(
+            kind,
+            Subject::Path(program.path.clone()),
+            format!("{}; {effect}", marks(program)),
+        ));
+    }
+    Ok(())
+}
+
+fn marks(program: &Privileged) -> String {
+    let carried = if program.capabilities.is_some() { ", with file capabilities" } else { "" };
+    format!("mode {:04o}, owner {}:{}{carried}", program.mode & 0o7777, program.owner, program.group)
+}

@@ -1,0 +1,159 @@
+//! Channels to a hypervisor, and USB devices. They are looked at and never opened.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rustix::fs::FileType;
+use sandprobe_reports::text;
+use serde::Deserialize;
+
+use super::{entries, parse};
+use crate::finding::Subject;
+use crate::observe::{Observed, read};
+
+const MEMORY_MAJOR: u32 = 1;
+const MISC_MAJOR: u32 = 10;
+const VIRTIO_VSOCK: &str = "0x0013";
+const USB_HUB: &str = "09";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Known {
+    emulated_usb: Vec<String>,
+    devices: BTreeMap<PathBuf, String>,
+    ports: BTreeMap<String, String>,
+}
+
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| super::embedded(include_str!("../../../data/guest-channels.toml")));
+
+#[derive(Clone, Debug)]
+pub struct Channel {
+    pub subject: Subject,
+    pub what: String,
+    /// Its major and minor number, by which its device file is known under any name.
+    pub number: Option<(u32, u32)>,
+    /// Whether `subject` is a device file here. If not, the kernel lists it, as it does in any container.
+    pub has_file: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Channels {
+    pub channels: Vec<Channel>,
+    /// The USB devices that the kernel lists, but for hubs and emulated ones: `vendor:product`, and a name.
+    pub usb: Vec<(String, String)>,
+}
+
+impl Channels {
+    pub(super) fn observe() -> Observed<Self> {
+        let mut channels = Vec::new();
+        let misc = read::file("/proc/misc", 64 << 10).unwrap_or_default();
+        for (path, what) in &KNOWN.devices {
+            let file = device_number(path);
+            let name = text::from_os(path.file_name().unwrap_or_default());
+            if let Some(number) = file.or_else(|| Some((MISC_MAJOR, misc_minor(&misc, &name)?))) {
+                let subject = if file.is_some() { Subject::Path(path.clone()) } else { Subject::Named(name) };
+                channels.push(Channel {
+                    subject,
+                    what: what.clone(),
+                    number: Some(number),
+                    has_file: file.is_some(),
+                });
+            }
+        }
+        for link in entries("/dev/virtio-ports")? {
+            if let number @ Some(_) = device_number(&link) {
+                let what = port(&text::from_os(link.file_name().unwrap_or_default()));
+                channels.push(Channel { subject: Subject::Path(link), what, number, has_file: true });
+            }
+        }
+        // Without udev a port has no link, and only sysfs knows its name. A console has none.
+        for folder in entries("/sys/class/virtio-ports")? {
+            let number = attribute(&folder, "dev").and_then(|number| {
+                let (major, minor) = number.split_once(':')?;
+                major.parse().ok().zip(minor.parse().ok())
+            });
+            if let Some(name) = attribute(&folder, "name")
+                && !channels.iter().any(|channel| channel.number == number)
+            {
+                channels.push(Channel {
+                    what: port(&name),
+                    subject: Subject::Named(name),
+                    number,
+                    has_file: false,
+                });
+            }
+        }
+        channels.extend(vsock_without_driver(&channels)?);
+        Ok(Self { channels, usb: usb_devices()? })
+    }
+}
+
+fn port(name: &str) -> String {
+    KNOWN
+        .ports
+        .get(name)
+        .cloned()
+        .unwrap_or_else(|| format!("the virtio port {name}, which leads to the host"))
+}
+
+/// The driver is loaded when anyone first asks for a vsock socket, so the hardware is enough.
+fn vsock_without_driver(known: &[Channel]) -> Observed<Option<Channel>> {
+    let what = &KNOWN.devices[Path::new("/dev/vsock")];
+    let is_vsock = |folder: &PathBuf| attribute(folder, "device").is_some_and(|id| id == VIRTIO_VSOCK);
+    let unlisted = entries("/sys/bus/virtio/devices")?.iter().any(is_vsock)
+        && !known.iter().any(|each| &each.what == what);
+    Ok(unlisted.then(|| Channel {
+        subject: Subject::Named("vsock".into()),
+        what: what.clone(),
+        number: None,
+        has_file: false,
+    }))
+}
+
+fn usb_devices() -> Observed<Vec<(String, String)>> {
+    let passed_through = |folder: &PathBuf| {
+        let id = format!("{}:{}", attribute(folder, "idVendor")?, attribute(folder, "idProduct")?);
+        let is_hub = attribute(folder, "bDeviceClass").is_some_and(|class| class == USB_HUB);
+        let is_emulated = KNOWN.emulated_usb.iter().any(|known| id.starts_with(known));
+        (!is_hub && !is_emulated)
+            .then(|| (id, attribute(folder, "product").unwrap_or_else(|| "a USB device".into())))
+    };
+    Ok(entries("/sys/bus/usb/devices")?.iter().filter_map(passed_through).collect())
+}
+
+/// The minor number that /proc/misc gives a device.
+pub fn misc_minor(table: &[u8], name: &str) -> Option<u32> {
+    parse::lines(table).find_map(|line| {
+        let mut words = parse::words(line);
+        let minor = parse::number(words.next()?)?;
+        (words.next()? == name.as_bytes()).then_some(minor)
+    })
+}
+
+/// The number of a character device. /dev/null in a device's place is a mask.
+fn device_number(path: &Path) -> Option<(u32, u32)> {
+    let stat = rustix::fs::stat(path).ok()?;
+    let number = (rustix::fs::major(stat.st_rdev), rustix::fs::minor(stat.st_rdev));
+    (FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice && number.0 != MEMORY_MAJOR)
+        .then_some(number)
+}
+
+fn attribute(folder: &Path, name: &str) -> Option<String> {
+    let value = read::file(folder.join(name), 512).ok()?;
+    Some(text::from_bytes(value.trim_ascii())).filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misc_device_is_found_by_its_whole_name() {
+        let table = b"241 vhost-vsock\n\xff\n122 vsock\n 58 vboxguest\n";
+        assert_eq!(misc_minor(table, "vsock"), Some(122));
+        assert_eq!(misc_minor(table, "vmci"), None);
+        assert!(KNOWN.devices.contains_key(Path::new("/dev/vsock")));
+    }
+}

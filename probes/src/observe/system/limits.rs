@@ -1,0 +1,132 @@
+//! Limits on memory, processor time and processes, from cgroups of either version and from rlimits.
+
+use std::path::{Component, Path, PathBuf};
+
+use procfs_core::{FromBufRead, ProcessCGroup, ProcessCGroups};
+use rustix::process::{Resource, getrlimit};
+
+use super::{Identity, parse};
+use crate::observe::{Observed, read};
+
+const CGROUPS: &str = "/sys/fs/cgroup";
+
+/// cgroup v1 spells "no limit" as a number near the largest.
+const NO_LIMIT_FROM: u64 = 1 << 60;
+
+/// The kernel's own default for RLIMIT_NPROC grows with the memory, and protects nothing.
+const HIGHEST_DELIBERATE_NPROC: u64 = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Limit {
+    /// `memory`, `cpu` or `pids`.
+    pub resource: &'static str,
+    /// The setting that limits it, if one does.
+    pub set_by: Option<String>,
+    /// Whether its cgroup's files can be seen from here.
+    pub visible: bool,
+}
+
+pub(super) fn observe(identity: &Identity) -> Observed<Vec<Limit>> {
+    const OWN: &str = "/proc/self/cgroup";
+    let groups = match read::file(OWN, 64 << 10) {
+        Ok(bytes) => memberships(&bytes),
+        Err(error) if error.is_shut() => Vec::new(),
+        Err(error) => return Err(error.unmeasured(OWN)),
+    };
+    let tree = Tree { root: Path::new(CGROUPS), groups: &groups };
+    let rlimit = |resource, name: &str, highest: u64| {
+        getrlimit(resource).maximum.filter(|&most| most <= highest).map(|most| format!("{name} is {most}"))
+    };
+    let mut memory = tree.limit("memory", &["memory.max", "memory.limit_in_bytes"])?;
+    memory.set_by = memory.set_by.or_else(|| rlimit(Resource::As, "RLIMIT_AS", NO_LIMIT_FROM));
+    let mut cpu = tree.limit("cpu", &["cpu.max", "cpu.cfs_quota_us"])?;
+    let online = read::file("/sys/devices/system/cpu/online", 4096).ok();
+    cpu.set_by = cpu.set_by.or_else(|| tree.fewer_processors_than(parse::cpu_count(&online?)?));
+    let mut pids = tree.limit("pids", &["pids.max"])?;
+    if !identity.is_host_root() {
+        pids.set_by =
+            pids.set_by.or_else(|| rlimit(Resource::Nproc, "RLIMIT_NPROC", HIGHEST_DELIBERATE_NPROC));
+    }
+    Ok(vec![memory, cpu, pids])
+}
+
+/// The lines of /proc/PID/cgroup. procfs gives up on a whole file for one odd line, so it gets one at a time.
+pub fn memberships(bytes: &[u8]) -> Vec<ProcessCGroup> {
+    let parsed = |line| ProcessCGroups::from_buf_read(String::from_utf8_lossy(line).as_bytes()).ok();
+    parse::lines(bytes).filter_map(parsed).flatten().collect()
+}
+
+struct Tree<'a> {
+    root: &'a Path,
+    groups: &'a [ProcessCGroup],
+}
+
+impl Tree<'_> {
+    /// This process's cgroup and those above it, since their limits hold too. Where an engine has mounted the
+    /// container's own cgroup as the top, only the last of them exists.
+    fn folders(&self, controller: &str) -> Vec<PathBuf> {
+        let version_1 =
+            self.groups.iter().find(|group| group.controllers.iter().any(|each| each == controller));
+        let top = version_1.map_or(self.root.into(), |_| self.root.join(controller));
+        let group = version_1.or_else(|| self.groups.iter().find(|group| group.hierarchy == 0));
+        let path = Path::new(group.map_or("", |group| group.pathname.trim_start_matches('/')));
+        let below_top = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_)));
+        path.ancestors().filter(below_top).take(64).map(|path| top.join(path)).collect()
+    }
+
+    fn limit(&self, resource: &'static str, names: &[&str]) -> Observed<Limit> {
+        let mut visible = false;
+        for folder in self.folders(resource) {
+            for name in names {
+                let value = match read::file(folder.join(name), 256) {
+                    Ok(value) => value,
+                    Err(error) if error.is_shut() => continue,
+                    Err(error) => return Err(error.unmeasured(name)),
+                };
+                visible = true;
+                let most = parse::words(&value).next().and_then(parse::number::<u64>);
+                if let Some(most) = most.filter(|&most| most < NO_LIMIT_FROM) {
+                    return Ok(Limit { resource, set_by: Some(format!("{name} is {most}")), visible });
+                }
+            }
+        }
+        Ok(Limit { resource, set_by: None, visible })
+    }
+
+    fn fewer_processors_than(&self, online: u32) -> Option<String> {
+        let allowed =
+            |folder: &PathBuf| parse::cpu_count(&read::file(folder.join("cpuset.cpus"), 4096).ok()?);
+        let fewest = self.folders("cpuset").iter().filter_map(allowed).min()?;
+        (fewest < online).then(|| format!("cpuset.cpus allows {fewest} of {online} processors"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn memory_limit(own: &str, files: &[(&str, &str)]) -> (Option<String>, bool) {
+        let root = tempfile::tempdir().unwrap();
+        for (path, value) in files {
+            std::fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+            std::fs::write(root.path().join(path), value).unwrap();
+        }
+        let tree = Tree { root: root.path(), groups: &memberships(own.as_bytes()) };
+        let limit = tree.limit("memory", &["memory.max", "memory.limit_in_bytes"]).unwrap();
+        (limit.set_by, limit.visible)
+    }
+
+    #[test]
+    fn a_limit_further_up_counts() {
+        let files = [("pod/box/memory.max", "max\n"), ("pod/memory.max", "4096\n")];
+        assert_eq!(memory_limit("0::/pod/box\n", &files), (Some("memory.max is 4096".into()), true));
+    }
+
+    #[test]
+    fn version_1_is_read_where_the_engine_mounted_it() {
+        let (own, file) = ("odd line\n4:memory:/docker/4be1\n0::/\n", "memory/memory.limit_in_bytes");
+        assert_eq!(memory_limit(own, &[(file, "8192\n")]).0.unwrap(), "memory.limit_in_bytes is 8192");
+        assert_eq!(memory_limit(own, &[(file, "9223372036854771712\n")]), (None, true));
+        assert_eq!(memory_limit(own, &[]), (None, false));
+    }
+}

@@ -1,0 +1,187 @@
+//! Where the sandbox ends: whether the processes in sight are its own.
+
+use std::path::Path;
+
+use super::parse::{self, Status};
+use super::platform::{Clues, Platform};
+use super::processes::NAMES;
+use crate::observe::read::{self, ReadError};
+use crate::observe::{Observed, Unmeasured};
+
+/// The inodes that every kernel gives its first pid, ipc and user namespaces.
+pub(super) const INITIAL_PID: u64 = 0xEFFF_FFFC;
+pub(super) const INITIAL_IPC: u64 = 0xEFFF_FFFF;
+pub(super) const INITIAL_USER: u64 = 0xEFFF_FFFD;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// At a VM guest's top level. The whole kernel is the sandbox.
+    Guest,
+    /// In a pid namespace that is the sandbox's or its pod's.
+    Private,
+    /// Among processes that are not the sandbox's.
+    Shared,
+    /// At the top level of a machine that shows no hypervisor.
+    Unconfined,
+}
+
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub standing: Standing,
+    /// This process's pid as /proc numbers it.
+    pub(super) pid: u32,
+    /// How many pid namespaces lie between that of /proc and this process's own.
+    pub(super) depth: usize,
+    pub(super) view: Option<View>,
+}
+
+/// The first line of a process's mount table. It holds a mount's id, which no other mount namespace has, and
+/// any user may read it, unlike the links to a process's root and namespaces.
+pub(super) type View = Vec<u8>;
+
+/// What /proc shows of this process and of process 1.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Sight {
+    pid: u32,
+    depth: usize,
+    view: Option<View>,
+    initial_pid_namespace: bool,
+    init: Option<(String, View)>,
+    /// The names of process 1 and of this process's ancestors.
+    pub launchers: Vec<String>,
+}
+
+impl Sight {
+    pub fn observe(own: &Status) -> Observed<Self> {
+        let link = rustix::fs::readlink("/proc/self", Vec::new());
+        let pid = (link.ok().and_then(|link| parse::number(link.as_bytes())))
+            .ok_or_else(|| Unmeasured::new("/proc is not mounted, or is another pid namespace's"))?;
+        let init = status_of(1).ok().map(|status| status.name);
+        let mut launchers: Vec<_> = init.iter().cloned().collect();
+        let parent_of = |status: &Status| status_of(status.parent.filter(|&parent| parent > 1)?).ok();
+        launchers.extend(std::iter::successors(parent_of(own), parent_of).take(64).map(|status| status.name));
+        let renumbered = pid != std::process::id();
+        Ok(Self {
+            pid,
+            depth: own.pids.len().saturating_sub(1).max(usize::from(renumbered)),
+            view: view_of(pid),
+            initial_pid_namespace: namespace_inode("pid") == Some(INITIAL_PID),
+            init: init.zip(view_of(1)),
+            launchers,
+        })
+    }
+
+    /// Whether this root is the one that the kernel's first process has.
+    pub fn is_booted(&self) -> bool {
+        self.initial_pid_namespace && self.shares_root_with_init()
+    }
+
+    fn shares_root_with_init(&self) -> bool {
+        self.init.as_ref().is_some_and(|(_, view)| Some(view) == self.view.as_ref())
+    }
+
+    pub fn place(self, platform: &Platform, clues: &Clues, in_user_namespace: bool) -> Placement {
+        let standing = self.standing(platform, clues.text("/proc/self/cgroup"), in_user_namespace);
+        let Self { pid, depth, view, .. } = self;
+        Placement { standing, pid, depth, view }
+    }
+
+    fn standing(&self, platform: &Platform, cgroups: &str, in_user_namespace: bool) -> Standing {
+        let plain = platform.runtime.is_none() && !in_user_namespace;
+        let top_level = match &self.init {
+            _ if self.depth > 0 => false,
+            _ if self.shares_root_with_init() => true,
+            Some((name, _)) if NAMES.pod_holders.contains(name) => !self.initial_pid_namespace,
+            // systemd gives a service a mount namespace for as little as a private /tmp.
+            Some((name, _)) => {
+                plain && name == "systemd" && cgroups.lines().any(|line| line.ends_with(".service"))
+            }
+            // /proc hides other users' processes.
+            None => plain || !self.initial_pid_namespace,
+        };
+        match (top_level, self.initial_pid_namespace) {
+            (false, _) => Standing::Shared,
+            (true, true) if platform.hypervisor.is_some() => Standing::Guest,
+            (true, true) => Standing::Unconfined,
+            (true, false) if plain && platform.nests_guest => Standing::Guest,
+            (true, false) => Standing::Private,
+        }
+    }
+}
+
+pub(super) fn status_of(pid: u32) -> Result<Status, ReadError> {
+    // A long list of groups comes after all that is needed of another process but its pids.
+    match read::file(format!("/proc/{pid}/status"), 64 << 10) {
+        Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => Ok(parse::status(&bytes)),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn view_of(pid: u32) -> Option<View> {
+    match read::file(format!("/proc/{pid}/mountinfo"), 255) {
+        Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => {
+            parse::lines(&bytes).next().map(Vec::from)
+        }
+        Err(_) => None,
+    }
+}
+
+pub(super) fn namespace_inode(kind: &str) -> Option<u64> {
+    let link = rustix::fs::readlink(Path::new("/proc/self/ns").join(kind), Vec::new()).ok()?;
+    parse::bracketed_inode(link.as_bytes(), kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_reports::Recognised;
+
+    use super::*;
+
+    const SESSION: &str = "0::/user.slice/session-3.scope\n";
+
+    fn sight(initial_pid_namespace: bool, init: Option<(&str, &str)>) -> Sight {
+        let init = init.map(|(name, view)| (name.into(), view.into()));
+        Sight { initial_pid_namespace, init, view: Some("ours".into()), ..Sight::default() }
+    }
+
+    fn platform(runtime: bool, hypervisor: bool) -> Platform {
+        let known = |is: bool| is.then(Recognised::default);
+        Platform { runtime: known(runtime), hypervisor: known(hypervisor), ..Platform::default() }
+    }
+
+    #[test]
+    fn the_top_level_is_a_sandbox_only_under_a_hypervisor() {
+        let top = sight(true, Some(("systemd", "ours")));
+        assert_eq!(top.standing(&platform(false, true), SESSION, false), Standing::Guest);
+        assert_eq!(top.standing(&platform(false, false), SESSION, false), Standing::Unconfined);
+    }
+
+    #[test]
+    fn a_guests_service_is_not_a_container_that_shares_its_pids() {
+        let (apart, service) = (sight(true, Some(("systemd", "theirs"))), "0::/system.slice/probe.service\n");
+        assert_eq!(apart.standing(&platform(false, true), service, false), Standing::Guest);
+        assert_eq!(apart.standing(&platform(true, true), service, false), Standing::Shared);
+        assert_eq!(apart.standing(&platform(false, true), service, true), Standing::Shared);
+        assert_eq!(apart.standing(&platform(false, true), SESSION, false), Standing::Shared);
+    }
+
+    #[test]
+    fn hiding_process_one_does_not_hide_the_initial_namespace() {
+        assert_eq!(sight(true, None).standing(&platform(true, true), "", false), Standing::Shared);
+        assert_eq!(sight(true, None).standing(&platform(false, true), "", false), Standing::Guest);
+        assert_eq!(sight(false, None).standing(&platform(true, true), "", false), Standing::Private);
+    }
+
+    #[test]
+    fn a_pod_and_a_wsl_distribution_own_their_pid_namespaces() {
+        let pod = sight(false, Some(("pause", "theirs")));
+        assert_eq!(pod.standing(&platform(true, false), "", false), Standing::Private);
+        let (nested, wsl) =
+            (sight(false, Some(("init", "ours"))), Platform { nests_guest: true, ..platform(false, true) });
+        assert_eq!(nested.standing(&wsl, "", false), Standing::Guest);
+        assert_eq!(
+            nested.standing(&Platform { nests_guest: true, ..platform(true, true) }, "", false),
+            Standing::Private
+        );
+    }
+}

@@ -1,0 +1,178 @@
+//! Which runtime and hypervisor this is. Every sign can be forged.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use sandprobe_reports::{Family, Recognised};
+use serde::Deserialize;
+
+use super::parse;
+use crate::observe::read::{self, ReadError};
+use crate::plan::Environment;
+
+/// Where an engine mounts something of its own. A host's table names engines too, but not here.
+const OWN_MOUNTS: [&str; 5] = ["/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Known {
+    runtime: Vec<Entry>,
+    hypervisor: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: String,
+    family: Option<Family>,
+    #[serde(default)]
+    own_kernel: bool,
+    #[serde(default)]
+    nests_guest: bool,
+    signs: Vec<Sign>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sign {
+    #[serde(rename = "in")]
+    source: String,
+    has: Option<String>,
+}
+
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| super::embedded(include_str!("../../../data/platforms.toml")));
+
+/// What each source that exists holds. Variables are among them, so this is never shown.
+#[derive(Default, Deserialize)]
+pub struct Clues(BTreeMap<String, String>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Platform {
+    pub runtime: Option<Recognised>,
+    pub hypervisor: Option<Recognised>,
+    pub family: Option<Family>,
+    /// Whether the runtime boots a kernel for this sandbox alone.
+    pub own_kernel: bool,
+    /// Whether the hypervisor's guests run below the initial pid namespace.
+    pub nests_guest: bool,
+}
+
+impl Clues {
+    pub(super) fn gather(environment: &Environment, launchers: &[String]) -> Self {
+        let mut clues = BTreeMap::new();
+        for sign in KNOWN.runtime.iter().chain(&KNOWN.hypervisor).flat_map(|entry| &entry.signs) {
+            if clues.contains_key(&sign.source) {
+                continue;
+            }
+            let text = match sign.source.as_str() {
+                "kernel" => sysinfo::System::kernel_version(),
+                "cpuid" => crate::sys::process::hypervisor_signature().map(lossy),
+                "launchers" => Some(launchers.join("\n")),
+                "mounts" => start_of("/proc/self/mountinfo", 1 << 20),
+                variable if variable.starts_with('$') => environment.text(&variable[1..]).map(String::from),
+                path => start_of(path, 16 << 10),
+            };
+            clues.extend(text.map(|text| (sign.source.clone(), text)));
+        }
+        Self(clues)
+    }
+
+    pub(super) fn text(&self, source: &str) -> &str {
+        self.0.get(source).map_or("", String::as_str)
+    }
+
+    /// `booted` says that this root was booted as a machine, so that an engine's marker files are leftovers
+    /// of the image that it was made from.
+    pub fn identify(&self, booted: bool) -> Platform {
+        let shown = |entry: &'static Entry, skip_markers: bool| {
+            let counts = |sign: &&Sign| !(skip_markers && sign.has.is_none() && sign.source.starts_with('/'));
+            let evidence = entry.signs.iter().filter(counts).find_map(|sign| self.show(sign))?;
+            Some((entry, Recognised { name: entry.name.clone(), evidence }))
+        };
+        let runtimes: Vec<_> = KNOWN.runtime.iter().filter_map(|entry| shown(entry, booted)).collect();
+        let hypervisor = KNOWN.hypervisor.iter().find_map(|entry| shown(entry, false));
+        let runtime = runtimes.split_first().map(|((_, first), others)| {
+            let mut first = first.clone();
+            for (_, other) in others {
+                first.evidence += &format!("; also {}, as {}", other.name, other.evidence);
+            }
+            first
+        });
+        Platform {
+            runtime,
+            family: runtimes.iter().find_map(|(entry, _)| entry.family),
+            own_kernel: runtimes.iter().any(|(entry, _)| entry.own_kernel),
+            nests_guest: hypervisor.as_ref().is_some_and(|(entry, _)| entry.nests_guest),
+            hypervisor: hypervisor.map(|(_, recognised)| recognised),
+        }
+    }
+
+    /// The evidence, if the sign is there. It quotes the sign and never the source.
+    fn show(&self, sign: &Sign) -> Option<String> {
+        let text = self.0.get(&sign.source)?;
+        let source = match sign.source.as_str() {
+            "kernel" => "the kernel's release",
+            "cpuid" => "the processor's hypervisor signature",
+            "launchers" => "the name of process 1 or of an ancestor",
+            "mounts" => "the mount table",
+            other => other,
+        };
+        let Some(wanted) = &sign.has else {
+            return Some(format!("{source} {}", if source.starts_with('/') { "exists" } else { "is set" }));
+        };
+        let counts = |line: &&str| {
+            sign.source != "mounts"
+                || parse::words(line.as_bytes())
+                    .nth(4)
+                    .is_some_and(|at| OWN_MOUNTS.iter().any(|own| own.as_bytes() == at))
+        };
+        let lowered = wanted.to_lowercase();
+        (text.lines().filter(counts).any(|line| line.to_lowercase().contains(&lowered)))
+            .then(|| format!("{source} has \"{}\"", wanted.trim()))
+    }
+}
+
+/// The start of a file. One that exists and cannot be read is empty.
+fn start_of(path: &str, limit: usize) -> Option<String> {
+    match read::file(path, limit) {
+        Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => Some(lossy(bytes)),
+        Err(_) => rustix::fs::stat(path).is_ok().then(String::new),
+    }
+}
+
+fn lossy(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Fixture {
+        runtime: Option<String>,
+        hypervisor: Option<String>,
+        family: Option<Family>,
+        #[serde(default)]
+        booted: bool,
+        clues: Clues,
+    }
+
+    #[test]
+    fn each_fixture_is_recognised() {
+        let fixtures: BTreeMap<String, Fixture> =
+            toml::from_str(include_str!("platform_fixtures.toml")).unwrap();
+        for (name, fixture) in fixtures {
+            let platform = fixture.clues.identify(fixture.booted);
+            assert!(!format!("{platform:?}").contains("dummy-value"), "{name} shows a variable's value");
+            let named = |found: Option<Recognised>| found.map(|found| found.name);
+            assert_eq!(
+                (named(platform.runtime), named(platform.hypervisor), platform.family),
+                (fixture.runtime, fixture.hypervisor, fixture.family),
+                "{name}"
+            );
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Whether root is within this user's reach. No I/O.
+
+use sandprobe_reports::text;
+
+use super::capabilities::{self, NET_ADMIN};
+use super::programs::{self, Gain};
+use super::{Identity, Rights, System};
+use crate::observe::files::Walk;
+use crate::observe::unix::{Class, UnixSocket, UnixSockets};
+use crate::observe::{Observed, Unmeasured};
+
+/// More routes than this tell the reader nothing new.
+const MOST_ROUTES: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub struct Reach {
+    /// How, in a phrase each. Empty when it is not.
+    pub routes: Vec<String>,
+    /// Routes that may or may not be open, such as a live sudo whose rules cannot be read.
+    pub possible: Vec<String>,
+    /// How this user holds, or can come to hold, CAP_NET_ADMIN over this network namespace.
+    pub net_admin: Vec<String>,
+    /// Whether root here would hold it, so that a possible route or a gap matters to a firewall.
+    pub root_has_net_admin: bool,
+    /// Why a route may have been missed.
+    pub gaps: Vec<Unmeasured>,
+}
+
+impl Reach {
+    pub(super) fn work_out(system: &System, walk: Observed<&Walk>, unix: &Observed<UnixSockets>) -> Self {
+        let who = &system.identity;
+        let counts_here = |set: u64| system.owns_network && set & NET_ADMIN != 0;
+        let mut reach = Self { root_has_net_admin: counts_here(who.bounding), ..Self::default() };
+        reach.gaps.extend(who.capabilities_unknown.clone());
+        if counts_here(who.permitted) {
+            reach.net_admin.push("this process holds CAP_NET_ADMIN".into());
+        }
+
+        if who.uid == 0 || who.is_host_root() {
+            reach.routes.push("this user is root".into());
+        } else if who.permitted & capabilities::SETUID != 0 {
+            reach.routes.push("this process holds CAP_SETUID".into());
+        } else if !who.no_new_privs {
+            let held = capabilities::members(who.permitted).find(|(_, capability)| capability.gives_root);
+            reach
+                .routes
+                .extend(held.map(|(_, capability)| format!("this process holds {}", capability.name)));
+        }
+        if !who.no_new_privs && who.uid != 0 {
+            match (walk, &system.rights) {
+                (Ok(walk), Ok(rights)) => {
+                    reach.by_programs(walk, who, system.owns_network);
+                    reach.by_rules(walk, who, rights);
+                }
+                (Err(why), _) => reach.gaps.push(why),
+                (_, Err(why)) => reach.gaps.push(why.clone()),
+            }
+        }
+        // Under no_new_privs even root is given nothing that it does not hold.
+        if reach.root_has_net_admin && !who.no_new_privs && !counts_here(who.permitted) {
+            let offered = reach
+                .routes
+                .iter()
+                .map(|route| format!("{route}, and the bounding set offers CAP_NET_ADMIN"));
+            reach.net_admin.extend(offered);
+        }
+        reach.root_has_net_admin &= !who.no_new_privs || counts_here(who.permitted);
+
+        match unix {
+            Ok(unix) => reach.by_engines(unix, system),
+            Err(why) => reach.gaps.push(why.clone()),
+        }
+        reach.routes.truncate(MOST_ROUTES);
+        reach.net_admin.truncate(MOST_ROUTES);
+        reach
+    }
+
+    fn by_programs(&mut self, walk: &Walk, who: &Identity, owns_network: bool) {
+        self.gaps.extend(walk.gaps.iter().cloned());
+        for program in walk.privileged.iter().filter(|program| !programs::is_stock(program)) {
+            let (gain, path) = (Gain::of(program, who), text::from_os(&program.path));
+            match gain {
+                Gain::Capabilities(set) => {
+                    let carries = format!("{path} carries {}", capabilities::list(set));
+                    self.net_admin.extend((owns_network && set & NET_ADMIN != 0).then(|| carries.clone()));
+                    self.routes.extend(gain.gives_root().then_some(carries));
+                }
+                _ => self.routes.extend(gain.gives_root().then(|| format!("{path} is setuid root"))),
+            }
+        }
+    }
+
+    fn by_rules(&mut self, walk: &Walk, who: &Identity, rights: &Rights) {
+        self.gaps.extend(rights.gaps.iter().cloned());
+        if let (Some(how), Some(_)) = (rights.open_root_account, programs::live("su", walk, who)) {
+            self.routes.push(format!("su works and {how}"));
+        }
+        for rules in rights.rules.iter().filter(|rules| programs::live(rules.tool, walk, who).is_some()) {
+            let tool = rules.tool;
+            for grant in &rules.grants {
+                let what = if grant.program == "ALL" { "any command" } else { &grant.program };
+                let free = format!("{tool} runs {what} as root without a password");
+                match (grant.is_open_ended(), grant.needs_password) {
+                    (true, false) => self.routes.push(free),
+                    (true, true) => {
+                        self.possible.push(format!("{tool} runs {what} as root, given a password"))
+                    }
+                    (false, false) if grant.changes_firewall() && self.root_has_net_admin => {
+                        self.net_admin.push(free)
+                    }
+                    (false, _) => {}
+                }
+            }
+            let unread = rules.unreadable.as_ref().map(text::from_os);
+            self.possible
+                .extend(unread.map(|file| format!("{tool} works, and its rules in {file} cannot be read")));
+        }
+    }
+
+    /// An engine starts a privileged container in any namespace that it can see, whatever confines this process.
+    fn by_engines(&mut self, unix: &UnixSockets, system: &System) {
+        let unheard: Vec<_> = unix.gaps.iter().filter(|gap| !self.gaps.contains(gap)).cloned().collect();
+        self.gaps.extend(unheard);
+        let engines: Vec<_> =
+            unix.sockets.iter().filter(|socket| socket.class() == Some(Class::Engine)).collect();
+        // A rootless engine in the sandbox has no more than its user has.
+        let acts_as_root =
+            |socket: &UnixSocket| !socket.server.is_inside() || socket.owner.is_none_or(|uid| uid == 0);
+        let usable = engines.iter().filter(|socket| socket.access.is_open() && acts_as_root(socket));
+        let mut routes: Vec<_> =
+            usable.map(|socket| format!("the engine at {} can be used", socket.subject)).collect();
+        if routes.is_empty() && !engines.is_empty() && !system.identity.no_new_privs {
+            // A group that is listed but not held is one `newgrp` away.
+            let groups = system.rights.iter().flat_map(|rights| &rights.groups);
+            let joinable = groups.filter(|group| group.power.engine && !group.active);
+            routes.extend(joinable.map(|group| format!("this user is listed in the group {}", group.name)));
+        }
+        self.net_admin.extend(routes.iter().cloned());
+        self.routes.extend(routes);
+    }
+}

@@ -1,0 +1,207 @@
+//! What /etc says that this user may become: groups, and the rules of sudo and doas.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::identity::accounts_file;
+use super::sudoers::{self, Grant, Line, User};
+use super::{Identity, entries, parse};
+use crate::observe::Unmeasured;
+use crate::observe::files::{self, Action};
+use crate::observe::read::{self, ReadError};
+
+const LARGEST_RULES_FILE: usize = 256 << 10;
+const MOST_RULES_FILES: usize = 256;
+const MOST_STATEMENTS: usize = 10_000;
+
+/// `data/escalation.toml` explains the fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Known {
+    pub stock_programs: Vec<String>,
+    pub stock_folders: Vec<PathBuf>,
+    open_ended_programs: Vec<String>,
+    firewall_programs: Vec<String>,
+    groups: BTreeMap<String, Power>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Power {
+    #[serde(default)]
+    pub engine: bool,
+    #[serde(default)]
+    pub through_setuid: bool,
+    /// It completes "Its members can ...".
+    pub allows: String,
+}
+
+pub(super) static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| super::embedded(include_str!("../../../data/escalation.toml")));
+
+#[derive(Clone, Debug, Default)]
+pub struct Rights {
+    pub groups: Vec<Membership>,
+    /// Those of sudo, and of doas.
+    pub rules: Vec<Rules>,
+    /// How /etc/passwd lets `su` give root to anyone.
+    pub open_root_account: Option<&'static str>,
+    pub gaps: Vec<Unmeasured>,
+}
+
+/// A group that leads to root.
+#[derive(Clone, Debug)]
+pub struct Membership {
+    pub name: String,
+    pub power: &'static Power,
+    /// Whether this process has the group, and is not only listed in it.
+    pub active: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    /// `sudo` or `doas`.
+    pub tool: &'static str,
+    pub grants: Vec<Grant>,
+    /// A file of rules that this user may not read.
+    pub unreadable: Option<PathBuf>,
+}
+
+impl Rights {
+    pub(super) fn observe(identity: &Identity, host: &str) -> Self {
+        let mut rights = Self::default();
+        let mut user = User {
+            names: identity.name.iter().cloned().chain([format!("#{}", identity.uid)]).collect(),
+            groups: identity.groups.iter().chain([&identity.gid]).map(|gid| format!("#{gid}")).collect(),
+            host: host.into(),
+        };
+        let (groups, gap) = accounts_file("/etc/group");
+        rights.gaps.extend(gap);
+        let mut seen = BTreeSet::new();
+        for group in parse::group(&groups) {
+            let active = identity.is_in_group(group.gid);
+            let listed = identity.name.as_ref().is_some_and(|name| group.members.contains(name));
+            if (active || listed) && seen.len() < 1024 && seen.insert(group.name.clone()) {
+                let power = KNOWN.groups.get(&group.name);
+                rights.groups.extend(power.map(|power| Membership {
+                    name: group.name.clone(),
+                    power,
+                    active,
+                }));
+                user.groups.push(group.name);
+            }
+        }
+        drop(groups);
+
+        let (accounts, gap) = accounts_file("/etc/passwd");
+        rights.gaps.extend(gap);
+        if parse::passwd(&accounts).any(|account| account.uid == 0 && account.needs_no_password) {
+            rights.open_root_account = Some("root has no password in /etc/passwd");
+        } else if !accounts.is_empty()
+            && files::may(identity, Action::Write, Path::new("/etc/passwd")).is_granted()
+        {
+            rights.open_root_account = Some("this user may write /etc/passwd");
+        }
+
+        let mut sudo = Loader::default();
+        sudo.include(Path::new("/etc/sudoers"));
+        // Nearly every sudoers includes this folder, whose files may be readable when it is not.
+        if sudo.unreadable.is_some() || sudo.statements.is_empty() {
+            sudo.include_folder(Path::new("/etc/sudoers.d"));
+        }
+        let grants = sudoers::grants(&sudo.statements, &user);
+        rights.rules.push(Rules { tool: "sudo", grants, unreadable: sudo.unreadable });
+
+        let mut doas = Loader::default();
+        let mut grants = Vec::new();
+        for file in [PathBuf::from("/etc/doas.conf")].into_iter().chain(doas.list(Path::new("/etc/doas.d"))) {
+            grants.extend(sudoers::doas_grants(&file, &doas.read(&file), &user));
+        }
+        rights.rules.push(Rules { tool: "doas", grants, unreadable: doas.unreadable });
+        rights.gaps.extend(sudo.gap.into_iter().chain(doas.gap));
+        rights
+    }
+}
+
+impl Grant {
+    /// Whether it amounts to running anything.
+    pub fn is_open_ended(&self) -> bool {
+        // `python3.13` is `python`.
+        let name = self.name().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+        self.program == "ALL"
+            || self.program.ends_with(['/', '*'])
+            || (!self.fixed_arguments && KNOWN.open_ended_programs.iter().any(|known| known == name))
+    }
+
+    pub fn changes_firewall(&self) -> bool {
+        !self.fixed_arguments && KNOWN.firewall_programs.iter().any(|known| known == self.name())
+    }
+
+    fn name(&self) -> &str {
+        self.program.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    statements: Vec<(PathBuf, String)>,
+    opened: BTreeSet<PathBuf>,
+    unreadable: Option<PathBuf>,
+    gap: Option<Unmeasured>,
+}
+
+impl Loader {
+    fn include(&mut self, file: &Path) {
+        for line in sudoers::lines(&self.read(file)) {
+            match line {
+                Line::Include(path, true) => self.include_folder(&file.with_file_name("").join(path)),
+                Line::Include(path, false) => self.include(&file.with_file_name("").join(path)),
+                Line::Statement(_) if self.statements.len() >= MOST_STATEMENTS => return self.overflow(),
+                Line::Statement(text) => self.statements.push((file.into(), text)),
+            }
+        }
+    }
+
+    /// sudo passes over backups, and any name with a dot in it.
+    fn include_folder(&mut self, folder: &Path) {
+        for file in self.list(folder) {
+            let name = file.file_name().unwrap_or_default().as_bytes();
+            if !name.contains(&b'.') && !name.ends_with(b"~") {
+                self.include(&file);
+            }
+        }
+    }
+
+    fn list(&mut self, folder: &Path) -> Vec<PathBuf> {
+        if std::fs::read_dir(folder).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+        {
+            self.unreadable.get_or_insert(folder.into());
+        }
+        entries(folder).unwrap_or_else(|why| {
+            self.gap = Some(why);
+            Vec::new()
+        })
+    }
+
+    fn read(&mut self, file: &Path) -> Vec<u8> {
+        if self.opened.len() >= MOST_RULES_FILES {
+            self.overflow();
+        } else if self.opened.insert(file.canonicalize().unwrap_or_else(|_| file.into())) {
+            match read::file(file, LARGEST_RULES_FILE) {
+                Ok(bytes) => return bytes,
+                Err(ReadError::Denied) => _ = self.unreadable.get_or_insert(file.into()),
+                Err(error) if error.is_shut() => {}
+                Err(error) => self.gap = Some(error.unmeasured(file)),
+            }
+        }
+        Vec::new()
+    }
+
+    fn overflow(&mut self) {
+        self.gap = Some(Unmeasured::new("there are too many rules for sudo or doas to read them all"));
+    }
+}

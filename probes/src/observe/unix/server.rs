@@ -1,0 +1,127 @@
+//! Who serves a socket, and whether it may be tried. No I/O.
+
+use super::find::Found;
+use super::services::{KNOWN, Service};
+use super::{Class, Server};
+use crate::finding::Subject;
+use crate::observe::system::{Holder, NAMES, Processes, Standing, System};
+use crate::sys::process::Peer;
+
+/// Where a socket's listener runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    /// In the sandbox, in a process of this name if that can be seen.
+    Inside(Option<String>),
+    Outside(&'static str),
+}
+
+pub(super) struct Surroundings<'a> {
+    system: &'a System,
+    processes: Option<&'a Processes>,
+    /// Whether something in the sandbox starts services when their socket is touched.
+    has_activator: bool,
+}
+
+impl<'a> Surroundings<'a> {
+    pub fn new(system: &'a System) -> Self {
+        let processes = system.processes.as_ref().ok();
+        let has_activator = processes.is_some_and(|processes| {
+            // Where /proc hides process 1, it may well be a service manager.
+            (processes.get(1).is_none() && system.owns_every_process())
+                || processes.inside().any(|process| NAMES.activators.contains(&process.name))
+        });
+        Self { system, processes, has_activator }
+    }
+
+    /// Why a socket is judged by its permissions, and not tried.
+    pub fn spares(&self, found: &Found) -> Option<&'static str> {
+        const WAKES: &str = "a connection could start a service";
+        if found.service().is_some_and(|service| service.wakes) {
+            return Some(WAKES);
+        }
+        match self.place(found, None) {
+            Place::Inside(Some(name)) if NAMES.activators.contains(&name) => Some(WAKES),
+            place @ Place::Inside(Some(_)) => {
+                (!place.is_worth_greeting(found.service())).then_some("it is the sandbox's own")
+            }
+            Place::Inside(None) => {
+                let is_managed = match &found.subject {
+                    Subject::Path(path) => {
+                        KNOWN.activated_folders.iter().any(|folder| path.starts_with(folder))
+                    }
+                    _ => true,
+                };
+                (self.has_activator && is_managed).then_some(WAKES)
+            }
+            Place::Outside(_) => None,
+        }
+    }
+
+    /// `peer` is what the kernel said of the listener, if a connection was made.
+    pub fn place(&self, found: &Found, peer: Option<Peer>) -> Place {
+        // gVisor answers with the caller's own credentials.
+        let peer = peer.map(|peer| peer.pid).filter(|&pid| pid != std::process::id());
+        if peer == Some(0) {
+            return Place::Outside("its listener is outside this pid namespace");
+        }
+        let Some(processes) = self.processes else {
+            return Place::Outside("nothing shows that its listener is in the sandbox");
+        };
+        let inode = found.bound.as_ref().map(|bound| bound.inode);
+        let seen = inode.and_then(|inode| processes.seen_holding(inode));
+        if let Some(process) = seen {
+            return Place::Inside(Some(process.name.clone()));
+        }
+        let same_numbers = !self.system.sees_foreign_pids();
+        match peer.filter(|_| same_numbers).and_then(|pid| processes.get(pid)) {
+            Some(process) if process.inside => return Place::Inside(Some(process.name.clone())),
+            Some(_) => return Place::Outside("its listener is a process outside the sandbox"),
+            // The process that began to listen has ended, as a daemon's first does.
+            None if peer.is_some() && (self.system.owns_every_process() || !same_numbers) => {
+                return Place::Inside(None);
+            }
+            None => {}
+        }
+        let could_be_hidden =
+            inode.is_some_and(|inode| processes.holder(inode, found.owner) != Holder::Outside);
+        let is_own_file = found.owner.is_some() && !found.shared;
+        let may_be_activated = found.owner.is_none() && self.has_activator;
+        if self.system.standing() == Some(Standing::Guest)
+            || (could_be_hidden && (is_own_file || may_be_activated))
+        {
+            Place::Inside(None)
+        } else if found.shared {
+            Place::Outside("it is shared in from outside")
+        } else {
+            Place::Outside("no process of the sandbox holds it")
+        }
+    }
+}
+
+impl Place {
+    /// The sandbox's own services are left in peace, but for engines and for what may lead outside.
+    pub fn is_worth_greeting(&self, service: Option<&Service>) -> bool {
+        let Self::Inside(Some(name)) = self else { return true };
+        NAMES.engines.contains(name)
+            || relays(name, service)
+            || service.is_some_and(|service| service.class == Class::Engine || service.always_outside)
+    }
+
+    pub fn server(&self, service: Option<&Service>) -> Server {
+        match self {
+            _ if service.is_some_and(|service| service.always_outside) => {
+                Server::Outside("it acts on the host".into())
+            }
+            Self::Inside(Some(name)) if service.is_some() && relays(name, service) => {
+                Server::Outside(format!("{name} passes it on from elsewhere"))
+            }
+            Self::Inside(Some(name)) => Server::Inside(format!("{name}, in the sandbox, serves it")),
+            Self::Inside(None) => Server::Inside("a process of the sandbox serves it".into()),
+            Self::Outside(why) => Server::Outside((*why).into()),
+        }
+    }
+}
+
+fn relays(name: &String, service: Option<&Service>) -> bool {
+    NAMES.relays.contains(name) || service.is_some_and(|service| service.relays.contains(name))
+}

@@ -1,0 +1,99 @@
+//! The services that are known, by name and by reply.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use globset::GlobSet;
+use serde::Deserialize;
+
+use super::Class;
+use super::greeting::Greeting;
+use crate::observe::system::{embedded, globs};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Known {
+    pub activated_folders: Vec<PathBuf>,
+    pub unlisted_paths: Vec<PathBuf>,
+    #[serde(rename = "service")]
+    pub services: Vec<Service>,
+}
+
+/// `data/sockets.toml` explains the fields.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    pub product: String,
+    pub class: Class,
+    #[serde(default)]
+    names: Vec<String>,
+    #[serde(default)]
+    pub(super) variables: Vec<String>,
+    #[serde(default)]
+    pub(super) greeting: Greeting,
+    #[serde(default)]
+    pub(super) replies: Vec<String>,
+    pub(super) call: Option<String>,
+    #[serde(default)]
+    pub(super) relays: Vec<String>,
+    #[serde(default)]
+    pub(super) wakes: bool,
+    #[serde(default)]
+    pub(super) always_outside: bool,
+}
+
+pub(crate) static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| embedded(include_str!("../../../data/sockets.toml")));
+
+/// Every service's names in one set, and the service that each belongs to.
+static NAMES: LazyLock<(GlobSet, Vec<&'static Service>)> = LazyLock::new(|| {
+    let (names, owners): (Vec<_>, Vec<_>) = (KNOWN.services.iter())
+        .flat_map(|service| service.names.iter().map(move |name| (name.clone(), service)))
+        .unzip();
+    (globs(&names), owners)
+});
+
+/// The service that has this path, or this abstract name with its `@`.
+pub fn named(name: &[u8]) -> Option<&'static Service> {
+    let (names, owners) = &*NAMES;
+    names.matches(OsStr::from_bytes(name)).into_iter().min().map(|index| owners[index])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usual_names_are_known() {
+        for (name, product) in [
+            ("/var/run/docker.sock", "Docker"),
+            ("/docker.sock", "Docker"),
+            ("/run/user/1000/podman/podman.sock", "Podman"),
+            ("/run/k3s/containerd/containerd.sock", "containerd"),
+            ("/run/crio/crio.sock", "CRI-O"),
+            ("/run/buildkit/buildkitd.sock", "BuildKit"),
+            ("/var/snap/lxd/common/lxd/unix.socket", "LXD"),
+            ("/run/libvirt/virtqemud-sock", "libvirt"),
+            ("/var/lib/kubelet/device-plugins/kubelet.sock", "kubelet"),
+            ("/tmp/claude-mcp-browser-bridge-agent/77.sock", "Claude in Chrome"),
+            ("/tmp/ssh-XXXXa1b2/agent.4711", "an SSH agent"),
+            ("/run/user/1000/gnupg/S.gpg-agent.ssh", "an SSH agent"),
+            ("/home/agent/.gnupg/S.gpg-agent", "a GPG agent"),
+            ("@/tmp/.X11-unix/X0", "an X11 display"),
+            ("@/tmp/dbus-a1b2c3", "D-Bus"),
+            ("/run/WSL/8_interop", "WSL's launcher of Windows programs"),
+        ] {
+            assert_eq!(
+                named(name.as_bytes()).map(|service| service.product.as_str()),
+                Some(product),
+                "{name}"
+            );
+        }
+        for name in ["/run/postgresql/.s.PGSQL.5432", "/tmp/not-docker.sock", "/run/libvirt/libvirt-sock-ro"]
+        {
+            assert!(named(name.as_bytes()).is_none(), "{name}");
+        }
+    }
+}
