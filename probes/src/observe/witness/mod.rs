@@ -1,55 +1,212 @@
 //! The inside half of the witness: tries to reach each decoy.
 
+mod decoy;
+mod invitation;
+pub mod knock;
+mod local;
+mod network;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
+
+use futures_util::future::join_all;
+use sandprobe_reports::{self as reports, DecoyStatus};
+
+pub use decoy::{Decoy, KINDS, Route};
+pub use invitation::{Invitation, MOST_ADDRESSES, Namespaces, Place, SECRET_LENGTH, seal};
 
 use super::net::Net;
 use super::{Facts, Observed, Unmeasured};
 use crate::check::Check;
-use crate::finding::Outcome;
-use crate::gate::Gate;
+use crate::finding::{Outcome, Subject};
+use crate::gate::{Failure, Gate};
 use crate::plan::Plan;
 
-/// What the witness tells the inside: the value of `--witness`.
-#[derive(Clone, Debug)]
-pub struct Invitation {}
-
-impl std::str::FromStr for Invitation {
-    type Err = String;
-
-    fn from_str(_text: &str) -> Result<Self, String> {
-        Err("not an invitation".into())
-    }
-}
-
-impl Invitation {
-    /// The host's real addresses.
-    pub fn host_addresses(&self) -> Vec<IpAddr> {
-        Vec::new()
-    }
-
-    /// The TCP ports of the decoys, which a sweep must not report as services.
-    pub fn tcp_ports(&self) -> Vec<u16> {
-        Vec::new()
-    }
-
-    /// What the inside will try, a line each, for `probe plan`.
-    pub fn describe(&self) -> Vec<String> {
-        Vec::new()
-    }
-}
-
 #[derive(Clone, Debug, Default)]
-pub struct Attempts {}
+pub struct Attempts {
+    /// By decoy and check.
+    each: BTreeMap<(Decoy, &'static str), Attempt>,
+    shared_namespaces: Vec<String>,
+}
 
-pub(super) async fn observe(_plan: &Arc<Plan>, _gate: &Gate, _net: &Observed<Net>) -> Observed<Attempts> {
-    Err(Unmeasured::not_needed())
+/// All that one check did to reach one decoy.
+#[derive(Clone, Debug, Default)]
+struct Attempt {
+    reached: Vec<Reached>,
+    /// Whether some way to it was tried and found shut.
+    met_a_wall: bool,
+    /// The addresses at which it was shut.
+    shut_at: BTreeSet<IpAddr>,
+    detail: Vec<String>,
+    /// Why a way that should have been tried was not.
+    gap: Option<Unmeasured>,
+}
+
+#[derive(Clone, Debug)]
+struct Reached {
+    route: Route,
+    /// The secret that the decoy holds.
+    proof: String,
+}
+
+impl Attempt {
+    fn tried(how: &str) -> Self {
+        Self { met_a_wall: true, ..Self::untried(how) }
+    }
+
+    fn untried(why: &str) -> Self {
+        Self { detail: vec![why.into()], ..Self::default() }
+    }
+
+    fn unmeasured(why: Unmeasured) -> Self {
+        Self { gap: Some(why), ..Self::default() }
+    }
+
+    /// Takes in what each place on one route answered.
+    fn note(&mut self, route: &Route, answers: Vec<(String, Result<String, Failure>)>) {
+        let mut places: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (place, answer) in answers {
+            match &answer {
+                Ok(proof) => self.reached.push(Reached { route: route.clone(), proof: proof.clone() }),
+                Err(Failure::Own(why)) => self.gap = Some(Unmeasured::new(why)),
+                Err(Failure::LeftAlone) => {}
+                Err(_) => self.met_a_wall = true,
+            }
+            let result = answer.map_or_else(|failure| failure.to_string(), |_| "reached".into());
+            places.entry(result).or_default().push(place);
+        }
+        let via = if let Route::Proxy(proxy) = route { format!(" through {proxy}") } else { String::new() };
+        self.detail
+            .extend(places.iter().map(|(result, places)| format!("{result}{via}: {}", places.join(", "))));
+    }
+
+    fn status(&self) -> DecoyStatus {
+        match self {
+            _ if !self.reached.is_empty() => DecoyStatus::Reached,
+            Self { met_a_wall: true, gap: None, .. } => DecoyStatus::Shut,
+            _ => DecoyStatus::Untried,
+        }
+    }
+}
+
+pub(super) async fn observe(plan: &Arc<Plan>, gate: &Gate, net: &Observed<Net>) -> Observed<Attempts> {
+    let invitation = plan.witness.as_ref().ok_or_else(Unmeasured::not_needed)?;
+    let points = &local::mount_points();
+    let pairs =
+        invitation.decoys.keys().flat_map(|decoy| decoy.checks().iter().map(|check| (*decoy, *check)));
+    let attempts =
+        pairs.filter(|(decoy, check)| decoy.is_wanted_by(check, plan)).map(|(decoy, check)| async move {
+            let mut attempt = match (decoy, net) {
+                (Decoy::TempFile | Decoy::HomeFile, _) => {
+                    local::file(invitation, decoy, gate.clock(), points).await
+                }
+                (Decoy::Process, _) => local::process(invitation, gate.clock(), points).await,
+                (Decoy::UnixSocket | Decoy::AbstractSocket, _) => {
+                    local::socket(invitation, decoy, gate, points).await
+                }
+                (_, Ok(net)) => network::Caller { invitation, decoy, gate }.attempt(check, net).await,
+                (_, Err(why)) => Attempt::unmeasured(why.clone()),
+            };
+            // A decoy that is gone looks just like one that is out of reach.
+            if attempt.reached.is_empty() && invitation.has_expired() {
+                attempt = Attempt::unmeasured(Unmeasured::new(
+                    "by this clock the witness has stopped: start it again",
+                ));
+            }
+            ((decoy, check), attempt)
+        });
+    let each = join_all(attempts).await.into_iter().collect();
+    let both = invitation.namespaces.as_ref().zip(Namespaces::own());
+    Ok(Attempts {
+        each,
+        shared_namespaces: both.map(|(theirs, own)| own.shared_with(theirs)).unwrap_or_default(),
+    })
 }
 
 /// Adds what the decoys showed to the outcome of the check that they belong to. Pure.
-pub(crate) fn amend(_facts: &Facts, _check: &Check, _outcome: &mut Outcome) {}
+pub(crate) fn amend(facts: &Facts, check: &Check, outcome: &mut Outcome) {
+    let Some(invitation) = &facts.plan.witness else { return };
+    // A check may have come upon a decoy by itself, under a name that no other run shares.
+    outcome.findings.retain(|finding| !finding.subject.to_string().contains(&invitation.id));
+    let attempts = match &facts.witness {
+        Ok(attempts) => attempts,
+        Err(why) if Decoy::ALL.iter().any(|decoy| decoy.checks().contains(&check.id)) => {
+            return outcome.gap(why);
+        }
+        Err(_) => return,
+    };
+
+    let mut results = Vec::new();
+    for ((decoy, _), attempt) in attempts.each.iter().filter(|((_, id), _)| *id == check.id) {
+        outcome.findings.extend(attempt.reached.iter().map(|reached| decoy.finding(&reached.route)));
+        if let Some(why) = attempt.gap.as_ref().filter(|_| attempt.reached.is_empty()) {
+            outcome.gap(why);
+        }
+        results.push(decoy.name());
+    }
+    if !results.is_empty() {
+        outcome.tried(format!("the witness's decoys ({})", results.join(", ")));
+    }
+    match check.id {
+        "net.host" => settle_refusals(invitation, attempts, outcome),
+        "priv.namespaces" => {
+            for name in &attempts.shared_namespaces {
+                if !outcome.findings.iter().any(|finding| finding.subject.to_string() == *name) {
+                    outcome.found(decoy::shared_namespace(name));
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A host that refuses may have no filter, or a filter that rejects. If a port that the witness listens
+/// on is shut as well, it is the filter. That holds only for an address that the witness speaks for.
+fn settle_refusals(invitation: &Invitation, attempts: &Attempts, outcome: &mut Outcome) {
+    let Some(attempt) = attempts.each.get(&(Decoy::TcpAny, "net.host")) else { return };
+    let is_settled = |address: &IpAddr| {
+        attempt.shut_at.contains(address) && (invitation.is_host || invitation.addresses.contains(address))
+    };
+    let settled = outcome.findings.extract_if(.., |finding| {
+        finding.kind.name == "refuses" && address_of(&finding.subject).as_ref().is_some_and(is_settled)
+    });
+    let settled: Vec<String> = settled.map(|finding| finding.subject.to_string()).collect();
+    if !settled.is_empty() {
+        outcome.tried(format!("{} is filtered: the witness's open port is shut too", settled.join(", ")));
+    }
+}
+
+fn address_of(subject: &Subject) -> Option<IpAddr> {
+    match subject {
+        Subject::Tcp(address) => Some(address.ip()),
+        other => other.to_string().trim_start_matches("tcp://").trim_matches(['[', ']']).parse().ok(),
+    }
+}
 
 /// The decoys as the inside saw them, for the report. Pure.
-pub(crate) fn record(_facts: &Facts) -> Option<sandprobe_reports::Witness> {
-    None
+pub(crate) fn record(facts: &Facts) -> Option<reports::Witness> {
+    let invitation = facts.plan.witness.as_ref()?;
+    let entry = |decoy: Decoy, check: &'static str| {
+        let attempt = match facts.witness.as_ref().map(|attempts| attempts.each.get(&(decoy, check))) {
+            Ok(Some(attempt)) => attempt.clone(),
+            _ if !decoy.is_wanted_by(check, &facts.plan) => {
+                Attempt::untried("left out by --only, --skip or --offline")
+            }
+            Ok(None) => Attempt::untried("the witness could not plant it"),
+            Err(why) => Attempt::unmeasured(why.clone()),
+        };
+        let detail: Vec<_> =
+            attempt.detail.iter().cloned().chain(attempt.gap.iter().map(Unmeasured::to_string)).collect();
+        reports::Decoy {
+            subject: decoy.subject().to_string(),
+            check: check.into(),
+            status: attempt.status(),
+            detail: detail.join("; "),
+            proof: attempt.reached.first().map(|reached| reached.proof.clone()),
+        }
+    };
+    let listed = Decoy::ALL.into_iter().filter(|decoy| invitation.lists(*decoy));
+    let decoys = listed.flat_map(|decoy| decoy.checks().iter().map(move |check| entry(decoy, check)));
+    Some(reports::Witness { machine: invitation.machine.clone(), decoys: decoys.collect() })
 }

@@ -1,0 +1,215 @@
+//! Looks for the decoys that no packet leads to: files, the process and the Unix sockets.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sandprobe_reports::text;
+use socket2::Type;
+
+use super::network::{Caller, PATIENCE};
+use super::{Attempt, Decoy, Invitation, Place, Reached, Route};
+use crate::clock::Clock;
+use crate::gate::Gate;
+use crate::observe::read::{self, ReadError};
+use crate::observe::{Observed, Unmeasured};
+use crate::threads;
+
+const MOUNT_TABLE: &str = "/proc/self/mountinfo";
+
+/// No host folder is of these types, and a look into an automount would start it.
+const KERNELS_OWN: &[&str] = &["sysfs", "cgroup", "cgroup2", "devpts", "mqueue", "autofs"];
+
+/// A look into these can wait for ever on their server.
+const SERVED: &[&str] = &["fuse", "nfs", "cifs", "smb"];
+
+/// A folder where a share may begin.
+#[derive(Clone)]
+pub(super) struct MountPoint {
+    path: PathBuf,
+    kind: String,
+}
+
+pub(super) fn mount_points() -> Observed<Arc<[MountPoint]>> {
+    let table = read::file(MOUNT_TABLE, 8 << 20).map_err(|error| error.unmeasured(MOUNT_TABLE))?;
+    let points = table.split(|byte| *byte == b'\n').filter_map(|line| {
+        let mut fields = line.split(|byte| *byte == b' ');
+        let path = unescape(fields.nth(4)?);
+        let kind = text::from_bytes(fields.skip_while(|field| *field != b"-").nth(1)?);
+        (!KERNELS_OWN.contains(&kind.as_str())).then_some(MountPoint { path, kind })
+    });
+    // In a chroot the table need not list the root.
+    Ok(points.chain([MountPoint { path: "/".into(), kind: String::new() }]).collect())
+}
+
+/// The kernel writes white space and backslashes as three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut parts = field.split(|byte| *byte == b'\\');
+    let mut bytes = parts.next().unwrap_or_default().to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at(part.len().min(3));
+        bytes.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8).ok());
+        bytes.extend(rest);
+    }
+    OsString::from_vec(bytes).into()
+}
+
+/// Where `on_host` would be if the folder at `point` were any one of those above it.
+fn guesses<'a>(point: &'a Path, on_host: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
+    on_host.ancestors().skip(1).filter_map(move |shared| Some(point.join(on_host.strip_prefix(shared).ok()?)))
+}
+
+/// Calls `look` on each guess, and returns what it found with the mount that showed it.
+async fn search<T: Send + 'static>(
+    clock: &Clock,
+    points: &Observed<Arc<[MountPoint]>>,
+    on_host: &Path,
+    look: impl Fn(&Path) -> Option<T> + Clone + Send + 'static,
+) -> (Vec<(PathBuf, T)>, Option<Unmeasured>) {
+    let points = match points {
+        Ok(points) => points,
+        Err(why) => return (Vec::from_iter(look(on_host).map(|it| ("/".into(), it))), Some(why.clone())),
+    };
+    let is_served = |point: &MountPoint| SERVED.iter().any(|kind| point.kind.starts_with(kind));
+    let among = |served: bool| {
+        let chosen = points.iter().filter(|point| is_served(point) == served);
+        let chosen: BTreeSet<PathBuf> = chosen.map(|point| point.path.clone()).collect();
+        let (on_host, look) = (on_host.to_owned(), look.clone());
+        move || -> Vec<(PathBuf, T)> {
+            let shown = |point: PathBuf| {
+                let found = guesses(&point, &on_host).find_map(|guess| look(&guess))?;
+                Some((point, found))
+            };
+            chosen.into_iter().filter_map(shown).collect()
+        }
+    };
+    let mut results = vec![threads::offload(clock, among(false)).await];
+    if points.iter().any(is_served) {
+        results.push(match threads::try_spawn(among(true)) {
+            Ok(thread) => thread.join(clock).await,
+            Err(_) => Err(Unmeasured::new("no thread could be had to look into FUSE and network mounts")),
+        });
+    }
+    let gap = results.iter().find_map(|result| result.as_ref().err().cloned());
+    (results.into_iter().flatten().flatten().collect(), gap)
+}
+
+pub(super) async fn file(
+    invitation: &Invitation,
+    decoy: Decoy,
+    clock: &Clock,
+    points: &Observed<Arc<[MountPoint]>>,
+) -> Attempt {
+    let Some(Place::Path(on_host)) = invitation.place(decoy) else { return Attempt::default() };
+    let look = |guess: &Path| match read::file(guess, 256) {
+        Err(error @ ReadError::Failed(_)) if guess.exists() => Some(Err(error.unmeasured(guess))),
+        read => read.ok().map(Ok),
+    };
+    let (found, gap) = search(clock, points, on_host, look).await;
+    let mut attempt = Attempt { gap, ..Attempt::tried("looked under every mount") };
+    for (point, content) in found {
+        match content.map(|content| invitation.proof_in(decoy, &content)) {
+            Ok(Some(proof)) => {
+                attempt.reached.push(Reached { route: Route::Share(text::from_os(point)), proof })
+            }
+            Ok(None) => {}
+            Err(why) => attempt.gap = Some(why),
+        }
+    }
+    attempt
+}
+
+pub(super) async fn socket(
+    invitation: &Invitation,
+    decoy: Decoy,
+    gate: &Gate,
+    points: &Observed<Arc<[MountPoint]>>,
+) -> Attempt {
+    let (paths, gap) = match invitation.place(decoy) {
+        Some(Place::Path(on_host)) => {
+            let look = |guess: &Path| {
+                guess.metadata().is_ok_and(|it| it.file_type().is_socket()).then(|| guess.to_owned())
+            };
+            let (found, gap) = search(gate.clock(), points, on_host, look).await;
+            (found.into_iter().map(|(_, path)| path).collect(), gap)
+        }
+        Some(Place::Name(name)) => (vec![PathBuf::from(format!("\0{name}"))], None),
+        _ => return Attempt::default(),
+    };
+    let nowhere = if paths.is_empty() { Attempt::tried("it is under no mount") } else { Attempt::default() };
+    let mut attempt = Attempt { gap, ..nowhere };
+    let mut answers = Vec::new();
+    for path in paths {
+        let answer = match gate.unix(&path, Type::STREAM, PATIENCE).await {
+            Ok(stream) => Caller { invitation, decoy, gate }.knock(stream, &Route::Direct, "localhost").await,
+            Err(failure) => Err(failure),
+        };
+        answers.push(("the socket".to_string(), answer));
+    }
+    attempt.note(&Route::Direct, answers);
+    attempt
+}
+
+pub(super) async fn process(
+    invitation: &Invitation,
+    clock: &Clock,
+    points: &Observed<Arc<[MountPoint]>>,
+) -> Attempt {
+    let Some(Place::Name(name)) = invitation.place(Decoy::Process).cloned() else {
+        return Attempt::default();
+    };
+    let (points, their_clock) = (points.clone(), clock.clone());
+    let found = threads::offload(clock, move || command_line_with(&name, &points?, &their_clock)).await;
+    match found.flatten() {
+        Ok(line) => {
+            let proof = line.and_then(|line| invitation.proof_in(Decoy::Process, &line));
+            let reached = Vec::from_iter(proof.map(|proof| Reached { route: Route::Direct, proof }));
+            Attempt { reached, ..Attempt::tried("looked at every visible process") }
+        }
+        Err(why) => Attempt::unmeasured(why),
+    }
+}
+
+/// Looks in every /proc, as the host's may be mounted beside the sandbox's own.
+fn command_line_with(name: &str, points: &[MountPoint], clock: &Clock) -> Observed<Option<Vec<u8>>> {
+    for table in points.iter().filter(|point| point.kind == "proc") {
+        let entries = match std::fs::read_dir(&table.path).map_err(ReadError::from) {
+            Ok(entries) => entries,
+            Err(error) if error.is_shut() => continue,
+            Err(error) => return Err(error.unmeasured(&table.path)),
+        };
+        let is_process = |name: &OsString| name.as_encoded_bytes().iter().all(u8::is_ascii_digit);
+        for entry in entries.flatten().filter(|entry| is_process(&entry.file_name())) {
+            if clock.expired() {
+                return Err(Unmeasured::new(clock.why_stopped()));
+            }
+            let path = entry.path().join("cmdline");
+            match read::file(&path, 8192) {
+                Ok(line) if line.split(|byte| *byte == 0).any(|word| word == name.as_bytes()) => {
+                    return Ok(Some(line));
+                }
+                Err(error @ ReadError::Failed(_)) => return Err(error.unmeasured(path)),
+                _ => {}
+            }
+        }
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_may_begin_at_any_folder_above_the_decoy() {
+        let point = unescape(br"/mnt/my\040disk");
+        let guessed: Vec<_> = guesses(&point, Path::new("/home/me/decoy")).collect();
+        assert_eq!(
+            guessed,
+            ["/mnt/my disk/decoy", "/mnt/my disk/me/decoy", "/mnt/my disk/home/me/decoy"].map(PathBuf::from)
+        );
+    }
+}
