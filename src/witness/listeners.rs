@@ -1,0 +1,173 @@
+//! The decoys that listen. Each answers this run's token with its secret, and says nothing to anyone else.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use sandprobe_probes::observe::witness::{Decoy, knock};
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, UdpSocket, UnixListener};
+use tokio::task::JoinHandle;
+
+use super::Record;
+
+const MOST_CALLERS: usize = 32;
+const LONGEST_CALL: Duration = Duration::from_secs(5);
+
+/// The wait after an error that would come again at once, such as having no descriptor.
+const PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Door {
+    pub decoy: Decoy,
+    pub token: String,
+    pub secret: String,
+    pub record: Arc<Record>,
+}
+
+impl Door {
+    /// Records a request that bears the token, and says whether it did.
+    fn admits(&self, request: &[u8], from: Option<IpAddr>) -> bool {
+        knock::read(&self.token, request).map(|route| self.record.add(self.decoy, route, from)).is_some()
+    }
+
+    async fn answer(self: Arc<Self>, mut caller: impl AsyncRead + AsyncWrite + Unpin, from: Option<IpAddr>) {
+        let mut request = Vec::new();
+        let head = async {
+            let mut bounded = (&mut caller).take(knock::LONGEST as u64);
+            while !request.ends_with(b"\r\n\r\n") && bounded.read_buf(&mut request).await.is_ok_and(|n| n > 0)
+            {
+            }
+        };
+        let _ = tokio::time::timeout(LONGEST_CALL / 2, head).await;
+        if self.admits(&request, from) {
+            let head =
+                format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close", self.secret.len());
+            let _ = caller.write_all(format!("{head}\r\n\r\n{}", self.secret).as_bytes()).await;
+        }
+    }
+}
+
+/// The calls under way. The oldest gives way, so idle strangers cannot keep the sandbox's call out.
+#[derive(Default)]
+pub struct Callers(VecDeque<JoinHandle<()>>);
+
+impl Callers {
+    pub async fn take(&mut self, accepted: io::Result<impl Future<Output: Send> + Send + 'static>) {
+        let Ok(call) = accepted else { return tokio::time::sleep(PAUSE).await };
+        self.0.retain(|call| !call.is_finished());
+        if self.0.len() >= MOST_CALLERS
+            && let Some(oldest) = self.0.pop_front()
+        {
+            oldest.abort();
+        }
+        self.0.push_back(tokio::spawn(async { drop(tokio::time::timeout(LONGEST_CALL, call).await) }));
+        // Lets the call read what has already come, before a crowd behind it can push it out.
+        tokio::task::yield_now().await;
+    }
+}
+
+pub fn bind(address: &SockAddr, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(address.domain(), kind.nonblocking(), None)?;
+    if address.domain() == Domain::IPV6 {
+        socket.set_only_v6(true)?;
+    }
+    // A fixed port must be free again for the next run while this run's connections linger.
+    if kind == Type::STREAM && address.as_socket().is_some_and(|address| address.port() == 53) {
+        socket.set_reuse_address(true)?;
+    }
+    socket.bind(address)?;
+    if kind == Type::STREAM {
+        socket.listen(128)?;
+    }
+    Ok(socket)
+}
+
+/// Opens a TCP or UDP decoy on one port in both families, or in IPv4 where the host has no IPv6.
+pub fn on_a_free_port(door: &Arc<Door>) -> anyhow::Result<u16> {
+    let kind =
+        if matches!(door.decoy, Decoy::TcpAny | Decoy::TcpLoopback) { Type::STREAM } else { Type::DGRAM };
+    let (ipv4, ipv6) = match door.decoy {
+        Decoy::TcpAny | Decoy::UdpAny => (Ipv4Addr::UNSPECIFIED, Ipv6Addr::UNSPECIFIED),
+        _ => (Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
+    };
+    for _ in 0..16 {
+        let first = bind(&SocketAddr::from((ipv4, 0)).into(), kind).context("cannot listen")?;
+        let port = first.local_addr()?.as_socket().context("the listener has no port")?.port();
+        let second = bind(&SocketAddr::from((ipv6, port)).into(), kind);
+        if second.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse) {
+            continue;
+        }
+        for socket in std::iter::once(first).chain(second) {
+            if kind == Type::STREAM { serve_tcp(socket, door) } else { serve_udp(socket, door) }?;
+        }
+        return Ok(port);
+    }
+    bail!("no port is free in both IPv4 and IPv6")
+}
+
+fn serve_tcp(socket: Socket, door: &Arc<Door>) -> io::Result<()> {
+    let door = Arc::clone(door);
+    on_each_call(socket, move |caller, from| Arc::clone(&door).answer(caller, Some(from)))
+}
+
+fn serve_udp(socket: Socket, door: &Arc<Door>) -> io::Result<()> {
+    let door = Arc::clone(door);
+    // The secret is no longer than the token, so a forged sender gains nothing from the reply.
+    on_each_datagram(socket, move |request, from| {
+        door.admits(request, Some(from)).then(|| door.secret.clone().into_bytes())
+    })
+}
+
+pub fn serve_unix(address: &SockAddr, door: &Arc<Door>) -> io::Result<()> {
+    let (listener, door) = (UnixListener::from_std(bind(address, Type::STREAM)?.into())?, Arc::clone(door));
+    tokio::spawn(async move {
+        let mut callers = Callers::default();
+        loop {
+            callers
+                .take(listener.accept().await.map(|(caller, _)| Arc::clone(&door).answer(caller, None)))
+                .await;
+        }
+    });
+    Ok(())
+}
+
+pub fn on_each_call<F: Future<Output: Send> + Send + 'static>(
+    socket: Socket,
+    answer: impl Fn(tokio::net::TcpStream, IpAddr) -> F + Send + 'static,
+) -> io::Result<()> {
+    let listener = TcpListener::from_std(socket.into())?;
+    tokio::spawn(async move {
+        let mut callers = Callers::default();
+        loop {
+            let accepted = listener.accept().await;
+            let call = accepted.map(|(caller, from)| answer(caller, from.ip()));
+            callers.take(call).await;
+        }
+    });
+    Ok(())
+}
+
+pub fn on_each_datagram(
+    socket: Socket,
+    reply: impl Fn(&[u8], IpAddr) -> Option<Vec<u8>> + Send + 'static,
+) -> io::Result<()> {
+    let socket = UdpSocket::from_std(socket.into())?;
+    tokio::spawn(async move {
+        let mut request = vec![0; knock::LONGEST];
+        loop {
+            let Ok((size, from)) = socket.recv_from(&mut request).await else {
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            };
+            let reply = reply(&request[..size], from.ip());
+            if let Some(reply) = reply {
+                let _ = socket.send_to(&reply, from).await;
+            }
+        }
+    });
+    Ok(())
+}

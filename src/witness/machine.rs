@@ -1,0 +1,62 @@
+//! The machine that the witness runs on.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv6Addr};
+
+use sandprobe_probes::observe::read;
+use sandprobe_probes::observe::witness::MOST_ADDRESSES;
+use sandprobe_reports::text;
+
+pub fn name() -> String {
+    text::from_bytes(rustix::system::uname().nodename().to_bytes())
+}
+
+pub fn kernel() -> String {
+    text::from_bytes(rustix::system::uname().release().to_bytes())
+}
+
+/// Its addresses on every interface, without loopback's.
+pub fn addresses() -> Vec<IpAddr> {
+    let table = |name| match read::file(format!("/proc/net/{name}"), 4 << 20) {
+        Ok(bytes) | Err(read::ReadError::TooLarge(read::Start(bytes))) => text::from_bytes(&bytes),
+        Err(_) => String::new(),
+    };
+    addresses_in(&table("fib_trie"), &table("if_inet6"))
+}
+
+fn addresses_in(fib_trie: &str, if_inet6: &str) -> Vec<IpAddr> {
+    let mut found = BTreeSet::new();
+    let mut leaf = None;
+    for line in fib_trie.lines().map(str::trim) {
+        match line.strip_prefix("|-- ") {
+            Some(address) => leaf = address.parse::<IpAddr>().ok(),
+            None if line.starts_with("/32 host LOCAL") => found.extend(leaf),
+            None => {}
+        }
+    }
+    let ipv6 = if_inet6.lines().filter_map(|line| u128::from_str_radix(line.get(..32)?, 16).ok());
+    // A link-local address means nothing without its link, and the inside knows its own link's.
+    found.extend(ipv6.map(Ipv6Addr::from).filter(|address| !address.is_unicast_link_local()).map(IpAddr::V6));
+
+    // Each family keeps its part of the room, as a firewall often covers only one.
+    let (mut ipv4, ipv6): (Vec<_>, Vec<_>) =
+        found.into_iter().filter(|address| !address.is_loopback()).partition(IpAddr::is_ipv4);
+    ipv4.truncate(MOST_ADDRESSES - ipv6.len().min(MOST_ADDRESSES / 3));
+    ipv4.into_iter().chain(ipv6).take(MOST_ADDRESSES).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_routable_addresses_are_listed() {
+        let fib_trie = "Local:\n |-- 127.0.0.1\n /32 host LOCAL\n |-- 192.0.2.0\n /26 link UNICAST\n \
+                        |-- 192.0.2.1\n /32 host LOCAL\n |-- 192.0.2.63\n /32 link BROADCAST\n";
+        let if_inet6 = "20010db8000b00000000000000000001 03 40 00 80 docker0\n\
+                        fe800000000000000000000000000001 03 40 20 80 docker0\n\
+                        00000000000000000000000000000001 01 80 10 80 lo\n";
+        let listed: Vec<_> = addresses_in(fib_trie, if_inet6).iter().map(IpAddr::to_string).collect();
+        assert_eq!(listed, ["192.0.2.1", "2001:db8:b::1"]);
+    }
+}
