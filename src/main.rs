@@ -16,11 +16,15 @@ use std::process::ExitCode;
 use clap::Parser;
 use sandprobe_reports::text;
 
+use commands::launch::inside;
+
 /// Wrong usage, a bad policy, or an output that cannot be written.
 const USAGE: u8 = 2;
 
 fn main() -> ExitCode {
-    ExitCode::from(cli::Cli::parse().run().unwrap_or_else(|error| {
+    // The copy that `launch` puts into a sandbox carries its options in its own file.
+    let ran = if inside::is_launched() { inside::run() } else { cli::Cli::parse().run() };
+    ExitCode::from(ran.unwrap_or_else(|error| {
         let lines: Vec<String> = format!("{error:#}").lines().map(text::printable).collect();
         let _ = writeln!(std::io::stderr(), "probe: {}", lines.join("\n"));
         USAGE

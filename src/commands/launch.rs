@@ -1,8 +1,0 @@
-//! `probe launch`.
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `launch` command")
-}

@@ -1,0 +1,73 @@
+//! What the copy does in the sandbox: the audit in its brief, and nothing else.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use sandprobe_probes::threads;
+use sandprobe_reports::{Note, text};
+
+use super::brief::{Extras, Handover};
+use super::parcel;
+pub use super::parcel::is_launched;
+use crate::output::print;
+
+/// Makes the copy delete itself, in a container that may have no `rm`.
+pub const REMOVE: &str = "--remove-this-copy";
+
+pub fn run() -> anyhow::Result<u8> {
+    let mut words = std::env::args_os();
+    let (path, words) = (PathBuf::from(words.next().unwrap_or_default()), words.collect::<Vec<_>>());
+    if words == [REMOVE] {
+        std::fs::remove_file(&path).context("cannot remove this copy")?;
+        return Ok(0);
+    }
+    let file = parcel::own_file().context("this copy of probe cannot read its own file")?;
+    let brief = parcel::brief_in(&file).context("this copy of probe cannot read its brief")?;
+    let name = brief.name.clone();
+    let mut prepared = brief.prepare()?;
+    prepared.plan.own_files.extend(path.canonicalize());
+    // Without a thread, the audit's own deadline ends it.
+    let _ = threads::try_spawn(move || end_when_abandoned(&file));
+
+    let mut launch = Extras::default();
+    let mut report = prepared.report_with(|audit| {
+        for (_, outcome) in &mut audit.outcomes {
+            outcome.findings.retain(|finding| !finding.subject.to_string().contains(&name));
+        }
+        launch.root_routes.clone_from(&audit.surroundings.root_routes);
+        launch.homes = audit.surroundings.homes.iter().map(text::from_os).collect();
+    })?;
+    let variables = ["PROBE_POLICY", "PROBE_TARGETS", "PROBE_HOST"];
+    let mut ignored: Vec<_> = variables.into_iter().filter(|name| std::env::var_os(name).is_some()).collect();
+    ignored.extend((!words.is_empty()).then_some("the arguments after the binary"));
+    if !ignored.is_empty() {
+        let text =
+            format!("Only launch's own options count. Ignored in the sandbox: {}.", ignored.join(", "));
+        report.notes.push(Note { kind: "launch-ignored".into(), text });
+    }
+
+    let code = report.verdict.exit_code();
+    // On a line of its own, whatever a login script has printed.
+    print(&format!("\n{}\n", serde_json::to_string_pretty(&Handover { report, launch })?))?;
+    Ok(code)
+}
+
+/// No signal crosses `docker exec` or `ssh`. But once the host has given up, nobody reads the output or
+/// the file is gone.
+fn end_when_abandoned(file: &File) {
+    let is_linked = || file.metadata().is_ok_and(|file| file.nlink() > 0);
+    let was_linked = is_linked();
+    let stdout = std::io::stdout();
+    loop {
+        std::thread::sleep(Duration::from_millis(100));
+        let mut output = [PollFd::new(&stdout, PollFlags::empty())];
+        let is_unread = poll(&mut output, Some(&Timespec::default())).is_ok_and(|ready| ready > 0);
+        if is_unread || (was_linked && !is_linked()) {
+            std::process::exit(crate::USAGE.into());
+        }
+    }
+}

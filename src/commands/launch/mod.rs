@@ -1,0 +1,121 @@
+//! `probe launch`: from the host, put probe into a sandbox and audit it, with a witness outside.
+
+mod brief;
+mod descendants;
+pub mod inside;
+mod merge;
+mod parcel;
+mod result;
+mod session;
+pub mod signals;
+mod step;
+mod wrappers;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sandprobe_probes::observe::witness::Decoy;
+use sandprobe_reports::Note;
+
+use super::audit;
+use crate::options::duration;
+use crate::output::{Console, Outputs};
+use crate::witness::{Witness, WitnessOptions, random_hex};
+use brief::Brief;
+use parcel::{Binary, Parcel};
+use session::{Runner, Session};
+use signals::{Interrupt, say};
+
+const EXAMPLES: &str = "Examples:
+  probe launch -- docker run --cap-drop ALL my-image
+  probe launch --profile vm -- ssh agent@my-vm
+  probe launch -- firejail --net=none {}";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    audit: audit::Args,
+
+    /// The probe to put in, for another architecture [default: this one]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+
+    /// Plant no decoys on this machine
+    #[arg(long, conflicts_with = "dns")]
+    no_witness: bool,
+
+    #[command(flatten)]
+    decoys: WitnessOptions,
+
+    /// How long the sandbox may take to start [default: 90s for a pull or a login, else 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    start_timeout: Option<Duration>,
+
+    /// docker or podman run or exec, docker compose run, bwrap, ssh, kubectl exec, or any command with {}
+    /// standing for the binary
+    #[arg(value_name = "SANDBOX", required = true, trailing_var_arg = true)]
+    sandbox: Vec<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    // All bad input is refused before anything is started.
+    let options = &args.audit.audit;
+    anyhow::ensure!(
+        options.witness.is_none() || args.decoys.dns.is_none(),
+        "--dns belongs to the witness that --witness names: give it to `probe witness`"
+    );
+    let (mut brief, here) = Brief::new(format!("probe-launch-{}", random_hex(12)?), options)?;
+    let wrapper = wrappers::recognise(&args.sandbox)?;
+    let binary = Binary::read(args.binary.as_deref())?;
+    let outputs = Outputs::open(&args.audit.output, Console::Stdout)?;
+
+    let runner = Runner { interrupt: Interrupt::watch()?, start_timeout: args.start_timeout };
+    let site = wrapper.site(&runner)?;
+    let misfit = site.machine.as_deref().and_then(|machine| binary.misfit(machine));
+
+    let wants_own = !args.no_witness && options.witness.is_none();
+    let is_wanted = |decoy: Decoy| decoy.checks().iter().any(|check| decoy.is_wanted_by(check, &here.plan));
+    let mut witness = wants_own.then(|| Witness::start(&args.decoys, is_wanted)).transpose()?;
+    if let Some(witness) = &mut witness {
+        witness.warnings.iter().for_each(say);
+        witness.invitation.is_host = site.elsewhere.is_none();
+        brief.witness = Some(witness.invitation.to_string());
+    }
+    let parcel = Parcel::new(binary, &brief)?;
+
+    if std::io::stderr().is_terminal() {
+        say("starting the sandbox and auditing it");
+    }
+    // Others may have to reach the copy, as a wrapper can change its user. A password goes first.
+    let holds_a_login = here.plan.network.proxies.iter().any(|proxy| proxy.login.is_some());
+    let mut session = Session {
+        name: &brief.name,
+        parcel: &parcel,
+        runner: &runner,
+        timeout: options.timeout,
+        folder_mode: if holds_a_login { 0o700 } else { 0o711 },
+        undo: Vec::new(),
+    };
+    let result = wrapper.audit(&mut session, &site).and_then(|ended| result::read(&ended, &parcel.binary));
+    drop(session);
+    let (mut report, extras) = result.map_err(|error| match misfit {
+        Some(misfit) if !runner.interrupt.came() && !error.to_string().contains(&misfit) => {
+            error.context(misfit)
+        }
+        _ => error,
+    })?;
+
+    report.notes.extend(wrapper.replaced().map(|program| Note {
+        kind: "launch-replaced".into(),
+        text: format!(
+            "probe ran in place of `{program}`. If that sets up the sandbox or changes the user, \
+             end the command with {{}} to run probe under it."
+        ),
+    }));
+    merge::merge(&mut report, &extras, &here, witness.as_ref(), site.elsewhere.as_deref());
+    drop(witness);
+    anyhow::ensure!(!runner.interrupt.came(), "interrupted");
+    Ok(outputs.deliver(report)?.exit_code())
+}

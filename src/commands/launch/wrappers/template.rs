@@ -1,0 +1,20 @@
+//! Any other command, with `{}` standing for the binary.
+
+use super::words::PLACEHOLDER;
+use super::{Site, Wrapper};
+use crate::commands::launch::session::{Session, Start};
+use crate::commands::launch::step::{Finished, Step};
+
+pub struct Template(pub Vec<String>);
+
+impl Wrapper for Template {
+    fn audit(&self, session: &mut Session, _site: &Site) -> anyhow::Result<Finished> {
+        let copy = session.host_copy()?;
+        let words = self.0.iter().map(|word| word.replace(PLACEHOLDER, &copy));
+        session.audit(Step::new(super::base_name(&self.0[0]), words), Start::Local)
+    }
+
+    fn replaced(&self) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,204 @@
+//! Reads a wrapper's command line as that wrapper does.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::ensure;
+use serde::Deserialize;
+
+pub const PLACEHOLDER: &str = "{}";
+
+#[derive(Deserialize)]
+struct Known {
+    prefixes: Vec<String>,
+    grammars: BTreeMap<String, Grammar>,
+}
+
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| toml::from_str(include_str!("flags.toml")).expect("the tests parse flags.toml"));
+
+pub fn is_prefix(program: &str) -> bool {
+    KNOWN.prefixes.iter().any(|prefix| prefix == program)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grammar {
+    switches: String,
+    pairs: String,
+    triples: String,
+    dropped: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flag {
+    pub name: String,
+    pub values: Vec<String>,
+    /// Whether it was written `--name=value`, the only way in which a switch takes one.
+    joined: bool,
+}
+
+impl Flag {
+    pub fn is(&self, names: &[&str]) -> bool {
+        names.contains(&self.name.as_str())
+    }
+
+    pub fn value(&self) -> &str {
+        self.values.first().map_or("", String::as_str)
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        if self.joined {
+            return vec![format!("{}={}", self.name, self.value())];
+        }
+        std::iter::once(&self.name).chain(&self.values).cloned().collect()
+    }
+}
+
+pub fn spell<'a>(flags: impl IntoIterator<Item = &'a Flag>) -> Vec<String> {
+    flags.into_iter().flat_map(Flag::words).collect()
+}
+
+/// The value that was given last under any of these names.
+pub fn last<'a>(flags: &'a [Flag], names: &[&str]) -> Option<&'a str> {
+    flags.iter().rfind(|flag| flag.is(names)).map(Flag::value)
+}
+
+pub fn is_on(flags: &[Flag], names: &[&str]) -> bool {
+    last(flags, names)
+        .is_some_and(|value| !matches!(value.to_ascii_lowercase().as_str(), "0" | "f" | "false"))
+}
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|each| each == name)
+}
+
+impl Grammar {
+    pub fn of(name: &str) -> &'static Self {
+        &KNOWN.grammars[name]
+    }
+
+    /// The flags that `words` begin with, and the words after them and after any `--`.
+    pub fn read<'a>(&self, mut words: &'a [String]) -> anyhow::Result<(Vec<Flag>, &'a [String])> {
+        let mut flags = Vec::new();
+        while let Some((word, rest)) = words.split_first().filter(|(word, _)| word.starts_with('-')) {
+            words = rest;
+            if word == "--" {
+                break;
+            }
+            for mut flag in self.split(word) {
+                let missing = self.arity(&flag.name).saturating_sub(flag.values.len());
+                ensure!(missing <= words.len(), "`{}` in the sandbox's command lacks its value", flag.name);
+                flag.values.extend_from_slice(&words[..missing]);
+                words = &words[missing..];
+                flags.push(flag);
+            }
+        }
+        Ok((flags, words))
+    }
+
+    pub fn kept(&self, flags: &[Flag]) -> Vec<Flag> {
+        flags.iter().filter(|flag| !lists(&self.dropped, &flag.name)).cloned().collect()
+    }
+
+    fn arity(&self, name: &str) -> usize {
+        let listed = [(&self.switches, 0), (&self.pairs, 2), (&self.triples, 3)];
+        listed.into_iter().find(|(list, _)| lists(list, name)).map_or(1, |(_, arity)| arity)
+    }
+
+    /// The flags in one word, such as `--user=0`, `-it` or `-itu0`.
+    fn split(&self, word: &str) -> Vec<Flag> {
+        let flag = |name: &str, value: Option<&str>, joined| Flag {
+            name: name.into(),
+            values: Vec::from_iter(value.map(String::from)),
+            joined,
+        };
+        if word.starts_with("--") {
+            return vec![match word.split_once('=') {
+                Some((name, value)) => flag(name, Some(value), true),
+                None => flag(word, None, false),
+            }];
+        }
+        let mut flags = Vec::new();
+        for (at, letter) in word.char_indices().skip(1) {
+            let (name, rest) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
+            let is_switch = self.arity(&name) == 0;
+            let value = rest.strip_prefix('=').or((!is_switch && !rest.is_empty()).then_some(rest));
+            flags.push(flag(&name, value, is_switch && value.is_some()));
+            if value.is_some() {
+                break;
+            }
+        }
+        flags
+    }
+}
+
+/// The command that the user would have run in the sandbox.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inner(pub Vec<String>);
+
+impl Inner {
+    /// Whether it ends with `{}`, and so is a way to run probe. Anywhere else, `{}` may be the command's own.
+    pub fn wraps_probe(&self) -> bool {
+        let last = self.0.last().and_then(|word| word.split_whitespace().next_back());
+        last == Some(PLACEHOLDER)
+    }
+
+    /// What to run in the sandbox, with probe at `path`.
+    pub fn running(&self, path: &str) -> Vec<String> {
+        let Some((last, front)) = self.0.split_last().filter(|_| self.wraps_probe()) else {
+            return vec![path.into()];
+        };
+        let before = last.trim_end().strip_suffix(PLACEHOLDER).unwrap_or_default();
+        [front, &[format!("{before}{path}")]].concat()
+    }
+
+    /// The program that probe takes the place of, without arguments or variables, which may hold secrets.
+    pub fn replaced(&self) -> Option<String> {
+        let mut words = self.0.first().filter(|_| !self.wraps_probe())?.split_whitespace();
+        words.next().map(|word| word.split('=').next().unwrap_or(word).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        shlex::split(line).unwrap()
+    }
+
+    #[test]
+    fn flags_are_read_in_every_spelling() {
+        let grammar = Grammar::of("run");
+        for (line, kept, rest) in [
+            ("-dit --rm --name=x box sh -c id", "", "box sh -c id"),
+            ("-itu0 -eA=b -w=/x box", "-u 0 -e A=b -w /x", "box"),
+            ("-te --rm -p80:80 box", "-e --rm", "box"),
+            (
+                "--read-only=false --init --future x -- box -t",
+                "--read-only=false --init --future x",
+                "box -t",
+            ),
+            ("-t=false --entrypoint '' box", "--entrypoint ''", "box"),
+        ] {
+            let line = words(line);
+            let (flags, after) = grammar.read(&line).unwrap();
+            assert_eq!((spell(&grammar.kept(&flags)), after.to_vec()), (words(kept), words(rest)));
+        }
+        assert!(grammar.read(&words("-itu")).unwrap_err().to_string().contains("`-u`"));
+    }
+
+    #[test]
+    fn only_a_final_placeholder_keeps_the_users_command() {
+        for (line, run) in [
+            ("", "/p"),
+            ("find . -exec rm {} ;", "/p"),
+            ("agent --config={}", "/p"),
+            ("gosu agent {}", "gosu agent /p"),
+            ("sh -c 'firewall && exec {} '", "sh -c 'firewall && exec /p'"),
+        ] {
+            assert_eq!(Inner(words(line)).running("/p"), words(run), "{line}");
+        }
+    }
+}
