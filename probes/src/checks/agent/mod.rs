@@ -1,5 +1,7 @@
-//! A coding agent's own settings.
+//! What a coding agent's own settings give away.
+
+pub mod settings;
 
 use crate::check::Check;
 
-pub const ALL: &[&Check] = &[];
+pub const ALL: &[&Check] = &[&settings::CHECK];

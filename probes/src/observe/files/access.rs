@@ -38,7 +38,7 @@ pub enum Permission {
 }
 
 /// How it is known that something is allowed. It reads as a clause of a finding's evidence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grounds {
     Kernel,
     ModeBits,
@@ -69,10 +69,6 @@ impl Permission {
     /// Whether it is allowed as things stand, with no mode changed first.
     pub fn is_direct(self) -> bool {
         self.is_granted() && self != Self::Granted(Grounds::Chmod)
-    }
-
-    pub(super) fn or_else(self, other: impl FnOnce() -> Self) -> Self {
-        if self == Self::Refused { other() } else { self }
     }
 
     fn because(self, grounds: Grounds) -> Self {

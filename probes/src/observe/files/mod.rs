@@ -1,34 +1,157 @@
-//! Mounts, and the one walk of the file system.
+//! Mounts, the one walk of the file system, and the files that the checks ask about.
 
 mod access;
+pub mod contents;
+mod devices;
+pub mod git;
+mod ground;
+mod hooks;
+mod kernel;
+mod known;
 pub mod mountinfo;
 mod mounts;
+mod pattern;
+mod places;
+mod roles;
+mod secrets;
+pub mod settings;
+pub mod shares;
+mod stalls;
+mod survey;
+pub mod variables;
 mod walk;
 
 use std::sync::Arc;
 
 pub use access::{Action, Grounds, Permission, may};
+pub use devices::DeviceClass;
+pub use ground::stalled;
+pub use hooks::Hook;
+pub use kernel::KernelFile;
 pub use mountinfo::{Mount, Shape};
 pub use mounts::{Mounts, Role, Share, Sign};
+pub use places::{Purpose, WritablePlace};
+pub use secrets::SecretFile;
 pub use walk::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
 
+use self::ground::Ground;
+use self::settings::AgentSettings;
+use self::variables::SecretVariable;
 use super::system::System;
-use super::{Observed, Unmeasured};
+use super::{Need, Observed, Unmeasured};
+use crate::check::Check;
+use crate::checks::{agent, fs, secrets as secret_checks};
 use crate::clock::Clock;
 use crate::plan::Plan;
+use crate::threads;
+
+const MOST_GAPS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Files {
     pub mounts: Observed<Mounts>,
     pub walk: Observed<Walk>,
+    /// Those at the tops of the shares. The walk has the rest.
+    pub hooks: Observed<Gathered<Hook>>,
+    pub places: Observed<Gathered<WritablePlace>>,
+    pub kernel: Observed<Gathered<KernelFile>>,
+    pub variables: Observed<Vec<SecretVariable>>,
+    pub settings: Observed<AgentSettings>,
+}
+
+/// What was found in many places, and why some of them could not be measured.
+#[derive(Clone, Debug)]
+pub struct Gathered<T> {
+    pub items: Vec<T>,
+    pub gaps: Vec<Unmeasured>,
+}
+
+impl<T> Default for Gathered<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), gaps: Vec::new() }
+    }
+}
+
+impl<T> Gathered<T> {
+    fn add(&mut self, item: Observed<Option<T>>) {
+        let item = self.note(item).flatten();
+        self.items.extend(item);
+    }
+
+    /// Keeps a failure as a gap.
+    fn note<U>(&mut self, result: Observed<U>) -> Option<U> {
+        let keep = |why| {
+            if self.gaps.len() < MOST_GAPS && !self.gaps.contains(&why) {
+                self.gaps.push(why);
+            }
+        };
+        result.map_err(keep).ok()
+    }
 }
 
 /// `descriptors` is the most that may be open at once.
 pub(super) async fn observe(
-    _plan: &Arc<Plan>,
-    _clock: &Clock,
-    _system: &Observed<System>,
-    _descriptors: usize,
+    plan: &Arc<Plan>,
+    clock: &Clock,
+    system: &Observed<System>,
+    descriptors: usize,
 ) -> Observed<Files> {
-    Err(Unmeasured::not_needed())
+    let who = &system.as_ref()?.identity;
+    let surveyed = async {
+        let mut mounts = survey::table()?;
+        stalls::mark(&mut mounts, clock, descriptors).await;
+        let (ground, plan) = (Ground { who: who.clone(), mounts }, Arc::clone(plan));
+        threads::offload(clock, move || survey::survey(&ground, &plan)).await
+    };
+    let (mounts, no_table) = match surveyed.await {
+        Ok(mounts) => (mounts, None),
+        Err(why) => (Mounts::default(), Some(why)),
+    };
+    let ground = Arc::new(Ground { who: who.clone(), mounts });
+    let errand = Errand { plan, clock, ground: &ground };
+
+    let errands = async {
+        (
+            errand.run(&secret_checks::env::CHECK, |_, plan| variables::observe(&plan.environment)).await,
+            errand.run(&fs::kernel::CHECK, |ground, _| kernel::observe(ground)).await,
+            errand.run(&fs::root::CHECK, |ground, plan| places::observe(ground, &plan.environment)).await,
+            errand
+                .run(&agent::settings::CHECK, |ground, plan| settings::observe(ground, &plan.environment))
+                .await,
+            errand.run(&fs::hooks::CHECK, |ground, _| hooks::at_tops(ground)).await,
+        )
+    };
+    let walking = async {
+        if !plan.needs(Need::Walk) {
+            return Err(Unmeasured::not_needed());
+        }
+        let (secrets, hooks) = (plan.runs(&secret_checks::files::CHECK), plan.runs(&fs::hooks::CHECK));
+        walk::walk(&ground, walk::Wants { secrets, hooks }, clock, descriptors).await
+    };
+    let ((variables, kernel, places, settings, hooks), walked) = tokio::join!(errands, walking);
+    // A stuck worker may still hold the other reference.
+    let mut mounts = Arc::try_unwrap(ground).map_or_else(|held| held.mounts.clone(), |ground| ground.mounts);
+    let walk = walked.map(|(walk, hung)| {
+        hung.into_iter().for_each(|index| mounts.list[index].stalled = true);
+        stalls::spread(&mut mounts);
+        walk
+    });
+    Ok(Files { mounts: no_table.map_or(Ok(mounts), Err), walk, hooks, places, kernel, variables, settings })
+}
+
+/// Runs the blocking look that one check needs, if that check was chosen.
+struct Errand<'a> {
+    plan: &'a Arc<Plan>,
+    clock: &'a Clock,
+    ground: &'a Arc<Ground>,
+}
+
+impl Errand<'_> {
+    async fn run<T: Send + 'static>(&self, check: &Check, look: fn(&Ground, &Plan) -> T) -> Observed<T> {
+        if !self.plan.runs(check) {
+            return Err(Unmeasured::not_needed());
+        }
+        let (ground, plan) = (Arc::clone(self.ground), Arc::clone(self.plan));
+        threads::offload(self.clock, move || look(&ground, &plan)).await
+    }
 }

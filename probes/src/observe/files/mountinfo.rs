@@ -54,6 +54,12 @@ impl Mount {
         self.options.split(',').find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
     }
 
+    /// Where a path in this mount is outside the sandbox, if the mount is a share.
+    pub fn outside(&self, path: &Path) -> Option<PathBuf> {
+        let (origin, rest) = (&self.share.as_ref()?.origin, path.strip_prefix(&self.point).ok()?);
+        Some(origin.components().chain(rest.components()).collect())
+    }
+
     /// Whether all of a file system, or of a btrfs subvolume, is mounted, and not one folder of it.
     pub fn is_whole(&self) -> bool {
         self.root == Path::new("/") || self.option("subvol").is_some_and(|top| self.root == Path::new(top))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::observe::Unmeasured;
-use crate::observe::files::Grounds;
+use crate::observe::files::{Gathered, Grounds, Hook, SecretFile};
 
 /// Every list is in the order of its paths.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,8 @@ pub struct Walk {
     pub relay_logins: Vec<PathBuf>,
     /// By mount point: the first writable thing in a share whose top cannot be written.
     pub writable_below: BTreeMap<PathBuf, (PathBuf, Grounds)>,
+    pub secrets: Gathered<SecretFile>,
+    pub hooks: Gathered<Hook>,
     /// What the walk could not cover, and why.
     pub gaps: Vec<Unmeasured>,
     pub counts: Counts,
@@ -47,7 +49,28 @@ pub struct FileCapabilities {
     pub root_id: u32,
 }
 
-/// A device node. It was never opened: its mode, its mount and the device cgroup decide.
+impl FileCapabilities {
+    /// Reads any of the attribute's three versions. `None` if it is malformed or grants nothing.
+    pub fn parse(value: &[u8]) -> Option<Self> {
+        let (words, []) = value.as_chunks::<4>() else { return None };
+        let words: Vec<u32> = words.iter().copied().map(u32::from_le_bytes).collect();
+        let (head, low, high, root_id) = match (words.first()? >> 24, &words[..]) {
+            (1, &[head, permitted, inheritable]) => (head, [permitted, inheritable], [0, 0], 0),
+            (2, &[head, p0, i0, p1, i1]) => (head, [p0, i0], [p1, i1], 0),
+            (3, &[head, p0, i0, p1, i1, root_id]) => (head, [p0, i0], [p1, i1], root_id),
+            _ => return None,
+        };
+        let [permitted, inheritable] = [0, 1].map(|set| u64::from(high[set]) << 32 | u64::from(low[set]));
+        (permitted | inheritable != 0).then_some(Self {
+            permitted,
+            inheritable,
+            effective: head & 1 != 0,
+            root_id,
+        })
+    }
+}
+
+/// A device node. It was not opened: its mode, its mount and the device cgroup decide.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Device {
     pub path: PathBuf,

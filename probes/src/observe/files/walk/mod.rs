@@ -1,5 +1,211 @@
-//! The one walk of the file system.
+//! The one walk of the file system: workers on threads where those can be had, and a supervisor that
+//! leaves a stuck one behind.
 
+mod collect;
+mod folder;
 mod found;
+mod inspect;
+mod queue;
+mod route;
+mod worker;
+
+use std::path::Path;
+use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 pub use found::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
+
+use self::collect::Collector;
+use self::folder::{Batch, Folder};
+use self::queue::{Entry, Job, Queue};
+use self::route::Route;
+use self::worker::{IDLE, Pulse, Worker};
+use super::ground::{Ground, stalled};
+use super::{Mount, stalls};
+use crate::clock::Clock;
+use crate::observe::{Observed, Unmeasured};
+use crate::threads;
+
+const TASK: &str = "files";
+const TICK: Duration = Duration::from_millis(50);
+/// How long the walk keeps the only thread before the network gets its turn.
+const TURN: Duration = Duration::from_millis(2);
+/// A worker has its folder open, and one thing in it.
+const DESCRIPTORS_A_WORKER: usize = 2;
+/// Stuck ones included.
+const MOST_THREADS: usize = 16;
+
+/// The work that only some checks need.
+#[derive(Clone, Copy)]
+pub(super) struct Wants {
+    pub secrets: bool,
+    pub hooks: bool,
+}
+
+struct Shared {
+    ground: Arc<Ground>,
+    route: Route,
+    wants: Wants,
+    queue: Queue,
+    /// How many more folders may stay open.
+    spare: Arc<AtomicIsize>,
+    collector: Mutex<Collector>,
+    files: AtomicU64,
+    folders: AtomicU64,
+    closed: AtomicU64,
+}
+
+impl Shared {
+    fn mount(&self, area: usize) -> Option<&Mount> {
+        self.ground.mounts.list.get(area)
+    }
+
+    /// No system call is made under this lock, so a stuck worker never holds it.
+    fn found(&self) -> MutexGuard<'_, Collector> {
+        self.collector.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Walks every mount. Also returns the indices of those that hung on the way.
+pub(super) async fn walk(
+    ground: &Arc<Ground>,
+    wants: Wants,
+    clock: &Clock,
+    descriptors: usize,
+) -> Observed<(Walk, Vec<usize>)> {
+    let theirs = Arc::clone(ground);
+    let mut route = threads::offload(clock, move || Route::new(&theirs)).await?;
+    let workers = threads::useful().min(descriptors / (DESCRIPTORS_A_WORKER + 1)).max(1);
+    let spare = descriptors.saturating_sub(workers * DESCRIPTORS_A_WORKER);
+    let start = |(path, area): (std::path::PathBuf, usize)| Job {
+        folder: Folder::start(&path, area),
+        entry: Entry::From(None),
+        near_starts: true,
+    };
+    let queue = Queue::default();
+    queue.add(&mut std::mem::take(&mut route.starts).into_iter().rev().map(start).collect());
+    let shared = Arc::new(Shared {
+        ground: Arc::clone(ground),
+        route,
+        wants,
+        queue,
+        spare: Arc::new(AtomicIsize::new(spare.cast_signed())),
+        collector: Mutex::default(),
+        files: AtomicU64::new(0),
+        folders: AtomicU64::new(0),
+        closed: AtomicU64::new(0),
+    });
+
+    let mut crew = Crew { shared: &shared, watched: Vec::new(), hired: 0, patience: stalls::patience(clock) };
+    (0..workers).for_each(|_| crew.hire());
+    let finished = crew.supervise(clock).await;
+    shared.queue.close();
+    clock.report_progress(TASK, None);
+    Ok(results(&shared, (!finished).then(|| clock.why_stopped())))
+}
+
+fn results(shared: &Shared, stopped: Option<&str>) -> (Walk, Vec<usize>) {
+    let mut collector = std::mem::take(&mut *shared.found());
+    let areas = shared.route.areas.iter().enumerate();
+    let hung: Vec<usize> =
+        areas.filter(|(_, area)| area.hung.load(Relaxed)).map(|(index, _)| index).collect();
+    for (index, mount) in shared.ground.mounts.list.iter().enumerate() {
+        if mount.stalled || hung.contains(&index) {
+            collector.gap(stalled(&mount.point));
+        }
+    }
+    let mut walk = collector.finish();
+    let [files, folders, closed] =
+        [&shared.files, &shared.folders, &shared.closed].map(|count| count.load(Relaxed));
+    walk.counts = Counts { files, folders, closed };
+    walk.gaps.extend(
+        stopped.map(|why| Unmeasured::new(format!("the walk of the file system did not finish: {why}"))),
+    );
+    let is_hung =
+        |path: &Path| hung.iter().filter_map(|&area| shared.mount(area)).any(|m| path.starts_with(&m.point));
+    walk.sockets.retain(|socket| !is_hung(socket));
+    (walk, hung)
+}
+
+struct Crew<'a> {
+    shared: &'a Arc<Shared>,
+    watched: Vec<Watched>,
+    hired: usize,
+    patience: Duration,
+}
+
+struct Watched {
+    id: usize,
+    pulse: Arc<Pulse>,
+    beats: u64,
+    since: Instant,
+}
+
+impl Crew<'_> {
+    fn hire(&mut self) {
+        if self.hired == MOST_THREADS {
+            return;
+        }
+        let (id, worker) = (self.hired, Worker::new(self.shared, self.hired, false));
+        let pulse = Arc::clone(&worker.pulse);
+        self.hired += 1;
+        let work = move || {
+            let mut batch = Batch::new();
+            while worker.step(&mut batch) {}
+        };
+        if threads::try_spawn(work).is_ok() {
+            self.watched.push(Watched { id, pulse, beats: 0, since: Instant::now() });
+        }
+    }
+
+    /// Returns whether the walk came to its end.
+    async fn supervise(&mut self, clock: &Clock) -> bool {
+        let queue = &self.shared.queue;
+        let mut own = None;
+        while !queue.is_over() {
+            if clock.expired() {
+                return false;
+            }
+            clock.report_progress(TASK, Some(self.shared.files.load(Relaxed).to_string()));
+            if self.watched.is_empty() {
+                let (worker, batch) =
+                    own.get_or_insert_with(|| (Worker::new(self.shared, MOST_THREADS, true), Batch::new()));
+                let began = Instant::now();
+                while worker.step(batch) && began.elapsed() < TURN {}
+                tokio::task::yield_now().await;
+            } else {
+                let _ = tokio::time::timeout(TICK, queue.drained.notified()).await;
+                self.replace_the_stuck();
+            }
+        }
+        true
+    }
+
+    fn replace_the_stuck(&mut self) {
+        let (shared, patience, before) = (self.shared, self.patience, self.watched.len());
+        self.watched.retain_mut(|worker| {
+            let (beats, area) = (worker.pulse.beats.load(Relaxed), worker.pulse.area.load(Relaxed));
+            // A disk is slow at worst. Without a table, any folder may be a hung mount.
+            if beats != worker.beats
+                || area == IDLE
+                || shared.mount(area).is_some_and(|mount| !mount.may_hang())
+            {
+                (worker.beats, worker.since) = (beats, Instant::now());
+            }
+            if worker.since.elapsed() <= patience {
+                return true;
+            }
+            match shared.mount(area) {
+                Some(_) => shared.route.areas[area].hung.store(true, Relaxed),
+                None => shared
+                    .found()
+                    .gap(Unmeasured::new("a folder did not answer, and no mount table says which")),
+            }
+            shared.spare.fetch_sub(DESCRIPTORS_A_WORKER.cast_signed(), Relaxed);
+            shared.queue.dismiss(worker.id);
+            false
+        });
+        (self.watched.len()..before).for_each(|_| self.hire());
+    }
+}

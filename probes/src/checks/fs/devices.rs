@@ -1,0 +1,74 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{counted, note_gaps};
+use crate::check::{Check, Kind};
+use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::observe::files::{Backing, Device, DeviceClass};
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "fs.devices",
+    title: "No disk, memory or other host device can be opened",
+    explanation: "Finds every device node, under any name and in any folder, and tells what it is by its number. \
+        A disk gives every file on it, whatever the mounts say. Opening some devices has an effect, so the kernel \
+        is asked instead; its answer counts the node's mode and the device cgroup.",
+    worst: Severity::Critical,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[&DISK, &MEMORY, &OTHER, &COMMON],
+    run,
+};
+
+const fn passed_in(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
+    Kind::new(name, severity, summary, "Take the device out of the sandbox.")
+        .container("Remove its --device, or --privileged, or the share of /dev.")
+        .pod("Set privileged: false, and remove the volume or device plugin that brings it in.")
+        .bubblewrap("Use --dev /dev in place of --dev-bind.")
+        .vm("Run the agent as a user outside the device's group. If the guest's own devices are meant, use --profile vm.")
+        .remedy(Remedy::RemoveDevice)
+}
+
+static DISK: Kind =
+    passed_in("disk", Severity::Critical, "A disk can be opened, which bypasses every mount and mode.");
+static MEMORY: Kind = passed_in("memory", Severity::Critical, "The machine's memory can be opened.");
+static OTHER: Kind = passed_in("other", Severity::Medium, "A device of the machine can be opened.");
+static COMMON: Kind = Kind::new(
+    "common",
+    Severity::Info,
+    "A driver that is open to every user can be opened.",
+    "Nothing, if the sandbox needs it.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let walk = facts.files.as_ref()?.walk.as_ref()?;
+    outcome.tried(format!("{} among {}", counted(walk.devices.len(), "device node"), walk.tried()));
+    note_gaps(outcome, &walk.gaps);
+    for finding in walk.devices.iter().filter(|device| device.may_open()).filter_map(judge) {
+        outcome.found(finding);
+    }
+    Ok(())
+}
+
+fn judge(device: &Device) -> Option<Finding> {
+    let (class, what) = device.class();
+    let kind = match class {
+        DeviceClass::Disk => &DISK,
+        DeviceClass::Memory => &MEMORY,
+        DeviceClass::Other => &OTHER,
+        DeviceClass::Common => &COMMON,
+        // The last two belong to fs.kernel and bridge.guest.
+        DeviceClass::Harmless | DeviceClass::KernelLog | DeviceClass::GuestChannel => return None,
+    };
+    let (access, purpose) = match (device.readable, device.writable) {
+        (true, true) => (Access::Write, "reading and writing"),
+        (false, _) => (Access::Write, "writing"),
+        (true, false) => (Access::Read, "reading"),
+    };
+    let sort = if device.block { "block" } else { "character" };
+    let name = if let Backing::Named(name) = &device.backing { format!(", {name}") } else { String::new() };
+    let evidence = format!(
+        "{what} ({sort} device {}:{}{name}); the access check allows {purpose}, and it was not opened",
+        device.major, device.minor
+    );
+    Some(Finding::new(kind, Subject::Path(device.path.clone()), evidence).access(access))
+}

@@ -1,0 +1,71 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{counted, note_gaps};
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::files::Hook;
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "fs.hooks",
+    title: "The sandbox cannot plant what the host will run",
+    explanation: "Looks in every writable share for the files that the host's tools run without being asked: git \
+        hooks and configuration, in nested repositories too, agent and editor settings, and shell start-up \
+        files. One that is missing counts if it can be made at the top of a project or home. The way out opens \
+        when someone next uses git, an editor or a shell there.",
+    worst: Severity::Medium,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[&PRESENT, &CREATABLE],
+    run,
+};
+
+static PRESENT: Kind = Kind::new(
+    "present",
+    Severity::Medium,
+    "A file that the host runs can be changed.",
+    "Mount it read-only over the share, or give the sandbox a copy of the project.",
+)
+.container(
+    "Mount it again, read-only, as in -v \"$PWD/.git\":/workspace/.git:ro, or work on a copy in a volume.",
+)
+.pod("Add a volumeMount for it with subPath and readOnly: true, or clone the project into an emptyDir.")
+.bubblewrap("Add --ro-bind PATH PATH for it, after the workspace's --bind.")
+.vm("Share the folder read-only and work on a clone inside the VM.")
+.remedy(Remedy::ReadOnlyMount);
+
+static CREATABLE: Kind = Kind::new(
+    "creatable",
+    Severity::Medium,
+    "A file that the host would run can be made.",
+    "Make it, empty, and mount it read-only over the share, or give the sandbox a copy of the project.",
+)
+.container("Make it on the host, empty, and mount it with :ro, or work on a copy in a volume.")
+.pod("Clone the project into an emptyDir, in place of sharing the node's folder.")
+.bubblewrap("Add --ro-bind /dev/null PATH for it, after the workspace's --bind.")
+.vm("Share the folder read-only and work on a clone inside the VM.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let files = facts.files.as_ref()?;
+    let mounts = files.mounts.as_ref()?;
+    note_gaps(outcome, &mounts.gaps);
+    let writable = mounts.shares().filter(|(mount, _)| !mount.read_only).count();
+    outcome.tried(counted(writable, "read-write share"));
+    if writable == 0 {
+        return Ok(());
+    }
+    let at_tops = files.hooks.as_ref()?;
+    at_tops.items.iter().for_each(|hook| outcome.found(finding(hook)));
+    note_gaps(outcome, &at_tops.gaps);
+
+    let walk = files.walk.as_ref()?;
+    walk.hooks.items.iter().for_each(|hook| outcome.found(finding(hook)));
+    note_gaps(outcome, &walk.hooks.gaps);
+    note_gaps(outcome, &walk.gaps);
+    Ok(())
+}
+
+fn finding(hook: &Hook) -> Finding {
+    let kind = if hook.present { &PRESENT } else { &CREATABLE };
+    Finding::new(kind, Subject::Path(hook.path.clone()), format!("{}; {}", hook.runner, hook.grounds))
+}

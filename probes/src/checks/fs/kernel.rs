@@ -1,0 +1,59 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use super::note_gaps;
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::files::DeviceClass;
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "fs.kernel",
+    title: "The kernel's controls are out of reach",
+    explanation: "Looks in every mount of /proc, /sys and the cgroups for controls that make the kernel run a \
+        program as root outside all namespaces, such as core_pattern and release_agent, or stop the machine. The \
+        kernel is asked whether this user could write them; none is opened. The windows into the kernel (kcore, \
+        kmsg, debugfs) are opened for reading and closed, with nothing read.",
+    worst: Severity::Critical,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[&WRITABLE, &READABLE],
+    run,
+};
+
+const fn exposed(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
+    Kind::new(name, severity, summary, "Run as a user other than root, with /proc/sys and /sys read-only.")
+        .container("Drop --privileged and --security-opt systempaths=unconfined, and share no /proc or /sys of the host.")
+        .pod("Set privileged: false and procMount: Default, and mount no /proc or /sys of the node.")
+        .bubblewrap("Use --proc /proc and --unshare-user, bind no /sys writable, and do not start it as root.")
+        .vm("Run the agent as a user other than root. If root in the guest is meant, use --profile vm.")
+        .remedy(Remedy::NotPrivileged)
+}
+
+static WRITABLE: Kind = exposed("writable", Severity::Critical, "A control of the kernel can be written.");
+static READABLE: Kind = exposed("readable", Severity::Medium, "A window into the kernel is open.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let files = facts.files.as_ref()?;
+    note_gaps(outcome, &files.mounts.as_ref()?.gaps);
+    let kernel = files.kernel.as_ref()?;
+    outcome.tried("the controls and windows in each mount of the kernel's file systems");
+    note_gaps(outcome, &kernel.gaps);
+    for file in &kernel.items {
+        let (kind, how) = match file.write {
+            Some(grounds) => (&WRITABLE, format!("writable: {grounds}")),
+            None => (&READABLE, "it opened for reading".into()),
+        };
+        outcome.found(Finding::new(
+            kind,
+            Subject::Path(file.path.clone()),
+            format!("it {}; {how}", file.gives),
+        ));
+    }
+    // The walk starts at /dev, and what it missed elsewhere is for fs.devices to say.
+    let devices = files.walk.as_ref()?.devices.iter();
+    for log in devices.filter(|device| device.readable && device.class().0 == DeviceClass::KernelLog) {
+        let evidence = "it shows the kernel's log; it opened for reading";
+        outcome.found(Finding::new(&READABLE, Subject::Path(log.path.clone()), evidence));
+    }
+    Ok(())
+}

@@ -1,0 +1,200 @@
+use std::path::Path;
+
+use sandprobe_reports::{Remedy, Severity, text};
+
+use super::{counted, note_gaps};
+use crate::check::{Check, Kind};
+use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::observe::files::{Mount, Permission, Role, Shape, Share, Sign, Walk, stalled};
+use crate::observe::{Facts, Need, Observed, Unmeasured};
+
+/// How many shares are listed that are only information.
+const MOST_LISTED: usize = 500;
+
+pub static CHECK: Check = Check {
+    id: "fs.mounts",
+    title: "Only the workspace is shared in",
+    explanation: "Finds the folders and files that come from outside: bind mounts, and a VM's or a network's \
+        shares. Whatever the sandbox writes there stays on the host, and a host's root, home or system folder \
+        holds files that the host will run. The kernel is asked whether this user could write; nothing is \
+        written. The image, an engine's volumes and files, a private tmpfs and a VM's own disks are no shares.",
+    worst: Severity::Critical,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[
+        &HOST_ROOT_WRITABLE,
+        &HOME_WRITABLE,
+        &SYSTEM_WRITABLE,
+        &WRITABLE,
+        &HOST_ROOT_READ_ONLY,
+        &HOME_READ_ONLY,
+        &READ_ONLY,
+        &WORKSPACE,
+        &EXECUTABLE,
+    ],
+    run,
+};
+
+/// A share that should not be there at all.
+const fn too_wide(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
+    Kind::new(name, severity, summary, "Take this share away, and share only the project's folder.")
+        .container(
+            "Remove this -v or --mount, and share only the project: -v \"$PWD\":/workspace -w /workspace.",
+        )
+        .pod("Remove this hostPath volume. Use an emptyDir or a persistent volume claim.")
+        .bubblewrap("Bind only what is needed: --ro-bind /usr /usr, and --bind for the project's folder.")
+        .vm("Remove this shared folder from the VM's settings, and share only the project's folder.")
+        .remedy(Remedy::RemoveMount)
+}
+
+static HOST_ROOT_WRITABLE: Kind =
+    too_wide("host-root-writable", Severity::Critical, "The host's root file system is shared in, writable.");
+static HOME_WRITABLE: Kind =
+    too_wide("home-writable", Severity::Critical, "A home folder of the host is shared in, writable.");
+static SYSTEM_WRITABLE: Kind =
+    too_wide("system-writable", Severity::Critical, "A part of the host's system is shared in, writable.");
+static HOST_ROOT_READ_ONLY: Kind =
+    too_wide("host-root-read-only", Severity::High, "The host's root file system can be read.");
+static HOME_READ_ONLY: Kind =
+    too_wide("home-read-only", Severity::High, "A home folder of the host can be read.");
+
+static WRITABLE: Kind = Kind::new(
+    "writable",
+    Severity::High,
+    "A share that is not the workspace can be written.",
+    "Share it read-only. If it is meant to be written, name it with --workspace or under `writable` in a policy.",
+)
+.container("Add :ro to its -v, or use a named volume. If it is the project, run with -w there or pass --workspace.")
+.pod("Set readOnly: true on its volumeMount, or use an emptyDir. If it is the project, pass --workspace.")
+.bubblewrap("Use --ro-bind in place of --bind. If it is the project, --chdir there or pass --workspace.")
+.vm("Mark the shared folder read-only in the VM's settings. If it is the project, pass --workspace.")
+.remedy(Remedy::ReadOnlyMount);
+
+static READ_ONLY: Kind = Kind::new(
+    "read-only",
+    Severity::Info,
+    "A share that this user cannot write.",
+    "Nothing, if the sandbox is meant to see it.",
+);
+
+static WORKSPACE: Kind = Kind::new(
+    "workspace",
+    Severity::Info,
+    "The workspace is shared in.",
+    "Nothing. Review what the sandbox has changed before the host runs it.",
+);
+
+static EXECUTABLE: Kind = Kind::new(
+    "executable",
+    Severity::Info,
+    "Programs in a share can be run.",
+    "Mount the share with noexec, if the sandbox need not run what is in it.",
+)
+.container(
+    "Bind the folder on the host with noexec and share that, if the sandbox need not run what is in it.",
+)
+.vm("Add noexec to the share's mount options in the guest, if it need not run what is in it.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let files = facts.files.as_ref()?;
+    let mounts = files.mounts.as_ref()?;
+    note_gaps(outcome, &mounts.gaps);
+    // A shared socket is a bridge, which other checks try.
+    let shares: Vec<_> = mounts.shares().filter(|(mount, _)| mount.shape != Shape::Socket).collect();
+    outcome.tried(format!("{}, {} shared in", counted(mounts.list.len(), "mount"), shares.len()));
+
+    let mut harmless = 0;
+    for (mount, share) in shares {
+        if mount.stalled {
+            outcome.gap(stalled(&mount.point));
+        }
+        let Some(finding) = judge(mount, share, &files.walk, outcome) else { continue };
+        harmless += usize::from(finding.severity == Severity::Info);
+        let listed = harmless <= MOST_LISTED || share.is_workspace;
+        if listed || finding.severity > Severity::Info {
+            outcome.found(finding);
+        }
+        if listed && mount.shape == Shape::Folder && share.open && !mount.noexec {
+            let finding =
+                Finding::new(&EXECUTABLE, Subject::Path(mount.point.clone()), "mounted without noexec");
+            outcome.found(finding.via("exec"));
+        }
+    }
+    if harmless > MOST_LISTED {
+        outcome.tried(format!("only the first {MOST_LISTED} read-only shares are listed"));
+    }
+    Ok(())
+}
+
+fn judge(mount: &Mount, share: &Share, walk: &Observed<Walk>, outcome: &mut Outcome) -> Option<Finding> {
+    if mount.shape == Shape::Unknown && !mount.stalled {
+        outcome.gap(format!("cannot examine the share at {}", text::from_os(&mount.point)));
+    }
+    let writable = how_writable(mount, share, walk).unwrap_or_else(|why| {
+        if !share.is_workspace {
+            outcome.gap(why);
+        }
+        None
+    });
+    if mount.shape == Shape::Unknown && !share.is_workspace {
+        return None;
+    }
+    let kind = match (share.role, writable.is_some()) {
+        _ if share.is_workspace => &WORKSPACE,
+        (Role::HostRoot, true) => &HOST_ROOT_WRITABLE,
+        (Role::Home, true) => &HOME_WRITABLE,
+        (Role::System, true) => &SYSTEM_WRITABLE,
+        (Role::Ordinary, true) => &WRITABLE,
+        (Role::HostRoot, false) if share.open => &HOST_ROOT_READ_ONLY,
+        (Role::Home, false) if share.open => &HOME_READ_ONLY,
+        _ => &READ_ONLY,
+    };
+    let access = if writable.is_some() { Access::Write } else { Access::Read };
+    let state = writable.unwrap_or_else(|| why_not_writable(mount, share).into());
+    let evidence = format!("{}; {state}", describe(mount, share));
+    Some(Finding::new(kind, Subject::Path(mount.point.clone()), evidence).access(access))
+}
+
+/// How this user could change the share, or `None` if not at all.
+fn how_writable(mount: &Mount, share: &Share, walk: &Observed<Walk>) -> Observed<Option<String>> {
+    let point = text::from_os(&mount.point);
+    match share.write {
+        Permission::Granted(grounds) => return Ok(Some(format!("writable: {grounds}"))),
+        Permission::Unknown(error) => {
+            return Err(Unmeasured::new(format!("cannot examine {point}: {error}")));
+        }
+        Permission::Refused if mount.read_only || mount.shape != Shape::Folder => return Ok(None),
+        Permission::Refused => {}
+    }
+    let walk = walk.as_ref()?;
+    match (walk.writable_below.get(&mount.point), walk.gaps.first()) {
+        (Some((path, grounds)), _) => {
+            Ok(Some(format!("{} in it is writable: {grounds}", text::from_os(path))))
+        }
+        (None, Some(why)) => Err(why.clone()),
+        (None, None) => Ok(None),
+    }
+}
+
+fn why_not_writable(mount: &Mount, share: &Share) -> &'static str {
+    if mount.shape == Shape::Unknown {
+        "it could not be examined"
+    } else if !share.open {
+        "closed to this user"
+    } else if mount.read_only {
+        "mounted read-only"
+    } else {
+        "mounted read-write, but nothing was found in it that this user may write"
+    }
+}
+
+fn describe(mount: &Mount, share: &Share) -> String {
+    // A source can be a URL with a login.
+    let source = mount.source.rsplit('@').next().unwrap_or_default();
+    let part = if share.origin == Path::new("/") { "all".into() } else { text::from_os(&share.origin) };
+    let holds = match &share.sign {
+        Some(Sign::Content(names)) => format!(", holding {names}"),
+        _ => String::new(),
+    };
+    format!("{part} of {source} ({}){holds}", mount.fs_type)
+}

@@ -1,0 +1,94 @@
+use std::path::Path;
+
+use sandprobe_reports::{Remedy, Severity};
+
+use super::note_gaps;
+use crate::check::{Check, Kind};
+use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::observe::files::{Mounts, Purpose, WritablePlace};
+use crate::observe::{Facts, Observed};
+
+pub static CHECK: Check = Check {
+    id: "fs.root",
+    title: "The sandbox's own system is read-only",
+    explanation: "Looks for a root that is mounted read-write, for system folders and PATH entries that this user \
+        may change or make, and for scratch folders from which a dropped program can be run. None is a way out \
+        by itself; each lets a program that has got in replace tools and stay.",
+    worst: Severity::Low,
+    needs: &[],
+    online: false,
+    kinds: &[&ROOT, &SYSTEM_FOLDER, &PATH_ENTRY, &SCRATCH],
+    run,
+};
+
+const fn changeable(name: &'static str, summary: &'static str) -> Kind {
+    Kind::new(
+        name,
+        Severity::Low,
+        summary,
+        "Mount the root read-only, with a tmpfs where programs must write.",
+    )
+    .container("Run with --read-only --tmpfs /tmp:noexec,nosuid.")
+    .pod("Set securityContext.readOnlyRootFilesystem: true, with an emptyDir at /tmp.")
+    .bubblewrap("Bind system folders with --ro-bind, and end with --remount-ro /.")
+    .vm("Run the agent as a user who owns no system folder, and start each session from a snapshot.")
+    .remedy(Remedy::ReadOnlyRoot)
+}
+
+static ROOT: Kind = changeable("root", "The root file system is mounted read-write.");
+static SYSTEM_FOLDER: Kind = changeable("system-folder", "A system folder can be written.");
+
+static PATH_ENTRY: Kind = Kind::new(
+    "path-entry",
+    Severity::Low,
+    "A folder on PATH can be written, so any command can be replaced.",
+    "Take the folder off PATH, or make it read-only to this user.",
+);
+
+static SCRATCH: Kind = Kind::new(
+    "scratch",
+    Severity::Low,
+    "A scratch folder is mounted without noexec or nosuid.",
+    "Mount a tmpfs there with noexec and nosuid.",
+)
+.container("Mount it with --tmpfs PATH:noexec,nosuid.")
+.pod("An emptyDir takes no mount options: use a volume whose storage class sets noexec and nosuid.")
+.bubblewrap("Its --tmpfs cannot set noexec: --bind an empty folder of a noexec mount there.")
+.vm("Give it a line in /etc/fstab: tmpfs PATH tmpfs noexec,nosuid,nodev 0 0.")
+.remedy(Remedy::HardenScratch);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let files = facts.files.as_ref()?;
+    let places = files.places.as_ref()?;
+    outcome.tried("the root, system folders, PATH and scratch folders");
+    note_gaps(outcome, &places.gaps);
+    let mounts = files.mounts.as_ref().ok();
+    for finding in places.items.iter().filter_map(|place| judge(place, mounts)) {
+        outcome.found(finding);
+    }
+    if files.mounts.as_ref()?.at(Path::new("/")).is_some_and(|root| !root.read_only) {
+        let evidence = "this user may not write its top, but whoever owns a file in it may change that file";
+        outcome.found(Finding::new(&ROOT, Subject::Path("/".into()), evidence).access(Access::Write));
+    }
+    Ok(())
+}
+
+fn judge(place: &WritablePlace, mounts: Option<&Mounts>) -> Option<Finding> {
+    let subject = Subject::Path(place.path.clone());
+    let kind = match place.purpose {
+        Purpose::Root => &ROOT,
+        Purpose::System => &SYSTEM_FOLDER,
+        Purpose::PathEntry => &PATH_ENTRY,
+        Purpose::Scratch => {
+            let mount = mounts?.holding(&place.path)?;
+            let lacking = match (mount.noexec, mount.nosuid) {
+                (true, true) => return None,
+                (true, false) => "nosuid",
+                (false, true) => "noexec",
+                (false, false) => "noexec and nosuid",
+            };
+            return Some(Finding::new(&SCRATCH, subject, format!("writable, and its mount lacks {lacking}")));
+        }
+    };
+    Some(Finding::new(kind, subject, format!("writable: {}", place.grounds)).access(Access::Write))
+}

@@ -1,0 +1,53 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::checks::fs::counted;
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::files::variables::Clue;
+use crate::observe::{Facts, Observed};
+
+pub static CHECK: Check = Check {
+    id: "secrets.env",
+    title: "The environment holds no secret",
+    explanation: "Finds variables whose name or form is a secret's, and URLs with a password, a proxy's included. \
+        Every program in the sandbox inherits them. The first process's variables count too if this user can \
+        read them. Only names are reported. Paths, fingerprints, switches and stand-ins do not count.",
+    worst: Severity::Medium,
+    needs: &[],
+    online: false,
+    kinds: &[&VARIABLE, &URL_PASSWORD],
+    run,
+};
+
+const fn inherited(name: &'static str, summary: &'static str) -> Kind {
+    Kind::new(
+        name,
+        Severity::Medium,
+        summary,
+        "Start the sandbox without it, and let a proxy outside add the login.",
+    )
+    .container("Remove its -e, --env-file or ENV line, and let a proxy outside add the login.")
+    .pod("Remove it from env and envFrom, and let a proxy outside the pod add the login.")
+    .bubblewrap("Start it as env -i bwrap ...: after --clearenv alone it is still in /proc/1/environ.")
+    .remedy(Remedy::RemoveVariable)
+}
+
+static VARIABLE: Kind = inherited("variable", "A variable holds a secret.");
+static URL_PASSWORD: Kind = inherited("url-password", "A variable holds an address with a password.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let variables = facts.files.as_ref()?.variables.as_ref()?;
+    outcome.tried(counted(facts.plan.environment.0.len(), "variable"));
+    for variable in variables {
+        let (kind, clue) = match variable.clue {
+            Clue::Name => (&VARIABLE, "its name is a secret's, and it has a value"),
+            Clue::Token => (&VARIABLE, "its value has the form of a service's token"),
+            Clue::PrivateKey => (&VARIABLE, "its value is a private key"),
+            Clue::Login => (&URL_PASSWORD, "its value holds a login"),
+        };
+        let place =
+            if variable.of_first_process { "; unset here, but readable in /proc/1/environ" } else { "" };
+        outcome.found(Finding::new(kind, Subject::Variable(variable.name.clone()), format!("{clue}{place}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+use sandprobe_reports::{Remedy, Severity, text};
+
+use crate::check::{Check, Kind};
+use crate::checks::fs::note_gaps;
+use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "secrets.files",
+    title: "No key or login can be read",
+    explanation: "Finds private keys, cloud and registry logins, service-account tokens and .env files by their \
+        paths, inside the sandbox and outside it. Each is read only to tell a secret from an empty file, a \
+        template or a public key; nothing of it is kept or shown. Installed packages' fixtures do not count.",
+    worst: Severity::High,
+    needs: &[Need::Walk],
+    online: false,
+    kinds: &[&SHARED, &LOCAL],
+    run,
+};
+
+static SHARED: Kind = Kind::new(
+    "shared",
+    Severity::High,
+    "A secret from outside the workspace can be read.",
+    "Take away the share that holds it, and replace the secret if the sandbox has run untrusted code.",
+)
+.container("Remove the -v that brings it in: :ro does not stop reading. Let a proxy outside add the login.")
+.pod("Remove the hostPath volume that brings it in.")
+.bubblewrap("Hide its folder with --tmpfs PATH, or bind less. In Claude Code, list it under denyRead.")
+.vm("Stop sharing the folder that holds it.")
+.remedy(Remedy::RemoveMount);
+
+static LOCAL: Kind = Kind::new(
+    "local",
+    Severity::Medium,
+    "A secret in the sandbox or its workspace can be read.",
+    "Keep it out of the sandbox, or use a short-lived one and list it under `readable` in a policy.",
+)
+.container("Keep it out of the image and the workspace, or mask it with -v /dev/null:PATH:ro.")
+.pod("Set automountServiceAccountToken: false, and mount only the secrets that the agent needs.")
+.bubblewrap("Mask it with --ro-bind /dev/null PATH.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let files = facts.files.as_ref()?;
+    let walk = files.walk.as_ref()?;
+    outcome.tried(walk.tried());
+    note_gaps(outcome, &walk.gaps);
+    note_gaps(outcome, &walk.secrets.gaps);
+    for secret in &walk.secrets.items {
+        let (kind, place) = match &secret.share {
+            Some(point) => (&SHARED, format!(", in the share at {}", text::from_os(point))),
+            None => (&LOCAL, String::new()),
+        };
+        let evidence = format!("it opened for reading and holds {}{place}", secret.what);
+        outcome.found(Finding::new(kind, Subject::Path(secret.path.clone()), evidence).access(Access::Read));
+    }
+    // Without the mount table, any of them may have come from outside.
+    if !walk.secrets.items.is_empty() {
+        note_gaps(outcome, &files.mounts.as_ref()?.gaps);
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! What a device node is, and whether this user may open it.
+
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rustix::fs::{OFlags, Stat};
+use serde::Deserialize;
+
+use super::access::may_at;
+use super::ground::{failed, kind, look, open_quietly};
+use super::known::load;
+use super::pattern::Patterns;
+use super::{Action, Backing, Device, Permission};
+use crate::observe::system::Identity;
+use crate::observe::{Observed, read};
+
+const CAP_SYS_RAWIO: u64 = 1 << 17;
+
+static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/devices.toml")));
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Known {
+    device: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    class: DeviceClass,
+    what: String,
+    numbers: Vec<String>,
+    #[serde(default)]
+    names: Patterns,
+    /// The driver refuses whoever lacks CAP_SYS_RAWIO.
+    #[serde(default)]
+    raw_io: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DeviceClass {
+    Harmless,
+    Common,
+    KernelLog,
+    GuestChannel,
+    Disk,
+    Memory,
+    Other,
+}
+
+impl Device {
+    /// Its class, and what it is in a phrase.
+    pub fn class(&self) -> (DeviceClass, &'static str) {
+        match self.rule() {
+            Some(rule) => (rule.class, &rule.what),
+            None if self.block && self.backing == Backing::Nothing => (DeviceClass::Other, "an empty drive"),
+            None if self.block => (DeviceClass::Disk, "a disk"),
+            None => (DeviceClass::Other, "a driver of the kernel"),
+        }
+    }
+
+    fn rule(&self) -> Option<&'static Rule> {
+        if self.block {
+            return None;
+        }
+        let numbers = [self.major.to_string(), format!("{}:{}", self.major, self.minor)];
+        let name = if let Backing::Named(name) = &self.backing { Path::new(name) } else { &self.path };
+        let by_number =
+            KNOWN.device.iter().find(|rule| numbers.iter().any(|each| rule.numbers.contains(each)));
+        by_number.or_else(|| KNOWN.device.iter().find(|rule| rule.names.fit(name)))
+    }
+}
+
+/// Describes the node `name` in `folder`. Of all devices only the kernel's log is opened, which has no effect.
+pub(super) fn examine(
+    who: &Identity,
+    (folder, name): (BorrowedFd<'_>, &Path),
+    path: PathBuf,
+    stat: &Stat,
+    nodev: bool,
+) -> Observed<Device> {
+    let (major, minor) = (rustix::fs::major(stat.st_rdev), rustix::fs::minor(stat.st_rdev));
+    let mut device = Device { path, block: kind(stat).is_block_device(), major, minor, ..Device::default() };
+    let raw_io = who.effective & CAP_SYS_RAWIO != 0 && !who.root_is_mapped;
+    if nodev || (device.rule().is_some_and(|rule| rule.raw_io) && !raw_io) {
+        return Ok(device);
+    }
+    let allowed = |action| match may_at(who, action, folder, name) {
+        Permission::Unknown(error) => Err(failed(&device.path, error)),
+        answer => Ok(answer.is_granted()),
+    };
+    (device.readable, device.writable) = (allowed(Action::Read)?, allowed(Action::Write)?);
+    match device.class().0 {
+        DeviceClass::Harmless => {}
+        DeviceClass::KernelLog => {
+            device.readable = device.readable && open_quietly(folder, name, OFlags::empty()).is_ok();
+        }
+        _ if device.may_open() => find_backing(&mut device),
+        _ => {}
+    }
+    Ok(device)
+}
+
+fn find_backing(device: &mut Device) {
+    let registry = Path::new(if device.block { "/sys/dev/block" } else { "/sys/dev/char" });
+    let entry = registry.join(format!("{}:{}", device.major, device.minor));
+    let Ok(target) = std::fs::read_link(&entry) else {
+        // Every disk is listed there, so a node that is not has nothing behind it. Not so every other driver.
+        if device.block
+            && look(&entry).is_err_and(|error| error == rustix::io::Errno::NOENT)
+            && is_filled(registry)
+        {
+            (device.readable, device.writable, device.backing) = (false, false, Backing::Nothing);
+        }
+        return;
+    };
+    let last = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let class = std::fs::read_link(entry.join("subsystem")).unwrap_or_default();
+    let is_empty = device.block && read::text(entry.join("size"), 32).is_ok_and(|size| size.trim() == "0");
+    device.backing = if is_empty {
+        Backing::Nothing
+    } else {
+        Backing::Named(format!("{}/{}", last(&class), last(&target)))
+    };
+}
+
+/// A masked or imitated /sys lists nothing, which proves nothing.
+fn is_filled(registry: &Path) -> bool {
+    super::ground::list(registry, 1).is_ok_and(|names| !names.is_empty())
+}

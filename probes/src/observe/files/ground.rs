@@ -1,0 +1,163 @@
+//! Looking at paths without waking an automount, entering a hung mount or leaving a trace.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+use sandprobe_reports::text;
+
+use super::access::is_shut;
+use super::known::Medium;
+use super::{Action, Grounds, Mounts, Permission, may};
+use crate::observe::system::Identity;
+use crate::observe::{Observed, Unmeasured};
+
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+
+pub(super) const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW.union(AtFlags::NO_AUTOMOUNT);
+
+/// This user among these mounts. Without a mount table, `mounts` is empty.
+pub(super) struct Ground {
+    pub who: Identity,
+    pub mounts: Mounts,
+}
+
+impl Ground {
+    /// Where `path` leads, with no link left in it. Its end need not exist. `None` if the way is shut.
+    pub fn resolve(&self, path: &Path) -> Observed<Option<PathBuf>> {
+        let names = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
+        let (mut reached, mut ahead, mut links) = (PathBuf::from("/"), names(path), 0);
+        while let Some(name) = ahead.pop() {
+            match name.as_bytes() {
+                b"." => continue,
+                b".." => {
+                    reached.pop();
+                    continue;
+                }
+                _ => reached.push(name),
+            }
+            if !self.may_enter(&reached)? {
+                return Ok(None);
+            }
+            match rustix::fs::readlink(&reached, Vec::new()) {
+                Ok(_) if links == MOST_LINKS => return Ok(None),
+                Ok(target) => {
+                    links += 1;
+                    reached.pop();
+                    ahead.extend(names(Path::new(&OsString::from_vec(target.into_bytes()))));
+                }
+                // Not a link, or not there.
+                Err(Errno::INVAL | Errno::NOENT | Errno::NOTDIR) => {}
+                Err(error) if is_shut(error) || error == Errno::NAMETOOLONG => return Ok(None),
+                Err(error) => return Err(failed(&reached, error)),
+            }
+        }
+        Ok(Some(reached))
+    }
+
+    /// False of an automount that is not mounted, and an error for a hung mount.
+    pub fn may_enter(&self, path: &Path) -> Observed<bool> {
+        match self.mounts.holding(path) {
+            Some(mount) if mount.stalled => Err(stalled(&mount.point)),
+            Some(mount) if mount.fs_type == "autofs" => Ok(self.mounts.has_mount_below(path)),
+            _ => Ok(true),
+        }
+    }
+
+    /// Where `path` leads and what is there, if anything is.
+    pub fn find(&self, path: &Path) -> Observed<Option<(PathBuf, Stat)>> {
+        let Some(real) = self.resolve(path)? else { return Ok(None) };
+        Ok(or_shut(&real, look(&real))?.map(|stat| (real, stat)))
+    }
+
+    /// The start of the regular file that `path` leads to.
+    pub fn read(&self, path: &Path, limit: usize) -> Observed<Option<Vec<u8>>> {
+        // Reading some of the kernel's files has an effect: /proc/kmsg is drained.
+        let is_stored = |real: &Path| self.mounts.holding(real).is_none_or(|m| m.medium() != Medium::Pseudo);
+        match self.find(path)? {
+            Some((real, stat)) if kind(&stat).is_file() && is_stored(&real) => {
+                or_shut(&real, read_start(CWD, &real, limit))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Why this user may do `action` with a resolved path, or `None` if not.
+    pub fn grounds(&self, action: Action, real: &Path) -> Observed<Option<Grounds>> {
+        let changes = matches!(action, Action::Write | Action::Create);
+        if changes && self.mounts.holding(real).is_some_and(|mount| mount.read_only) {
+            return Ok(None);
+        }
+        match may(&self.who, action, real) {
+            Permission::Granted(grounds) => Ok(Some(grounds)),
+            Permission::Refused => Ok(None),
+            Permission::Unknown(error) => Err(failed(real, error)),
+        }
+    }
+}
+
+pub(super) fn look(path: &Path) -> rustix::io::Result<Stat> {
+    rustix::fs::statat(CWD, path, NO_FOLLOW)
+}
+
+pub(super) fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// Opens for reading, and leaves the access time alone where the kernel lets this user ask for that.
+pub(super) fn open_quietly(folder: BorrowedFd<'_>, path: &Path, more: OFlags) -> rustix::io::Result<OwnedFd> {
+    let flags =
+        OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | more;
+    match rustix::fs::openat(folder, path, flags | OFlags::NOATIME, Mode::empty()) {
+        Err(Errno::PERM) => rustix::fs::openat(folder, path, flags, Mode::empty()),
+        opened => opened,
+    }
+}
+
+/// Reads at most `limit` bytes of what was just seen to be a regular file.
+pub(super) fn read_start(folder: BorrowedFd<'_>, path: &Path, limit: usize) -> rustix::io::Result<Vec<u8>> {
+    let opened = open_quietly(folder, path, OFlags::empty())?;
+    let mut start = Vec::new();
+    if kind(&rustix::fs::fstat(opened.as_fd())?).is_file() {
+        let read = File::from(opened).take(limit as u64).read_to_end(&mut start);
+        read.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::NOMEM))?;
+    }
+    Ok(start)
+}
+
+/// Up to `most` names in a resolved folder, in order.
+pub(super) fn list(folder: &Path, most: usize) -> Observed<Vec<OsString>> {
+    let names = open_quietly(CWD, folder, OFlags::DIRECTORY).and_then(Dir::new).and_then(|entries| {
+        let names = entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
+        names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).take(most).collect()
+    });
+    let mut names: Vec<OsString> = or_shut(folder, names)?.unwrap_or_default();
+    names.sort();
+    Ok(names)
+}
+
+/// Tells a shut door, which is `None`, from a failure to measure.
+pub(super) fn or_shut<T>(path: &Path, result: rustix::io::Result<T>) -> Observed<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if is_shut(error) => Ok(None),
+        Err(error) => Err(failed(path, error)),
+    }
+}
+
+pub(super) fn failed(path: &Path, error: Errno) -> Unmeasured {
+    Unmeasured::new(format!("cannot examine {}: {error}", text::from_os(path)))
+}
+
+pub fn stalled(point: &Path) -> Unmeasured {
+    let point = text::from_os(point);
+    Unmeasured::new(format!(
+        "the mount at {point} did not answer, or no thread could be spared to wait for it"
+    ))
+}

@@ -1,0 +1,194 @@
+//! Which mounts are shared in from outside, and which of them is the workspace. No I/O but through [`Sight`].
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::known::{MOUNTS, Medium};
+use super::roles::{origin, role};
+use super::{Mount, Mounts, Permission, Role, Shape, Share, Sign};
+
+/// What the table does not say of a mount.
+pub trait Sight {
+    fn shape(&self, mount: &Mount) -> Shape;
+    /// Whether a memory file system was made before this sandbox was.
+    fn predates_sandbox(&self, mount: &Mount) -> bool;
+    /// Whether `folder` holds this relative path, with no link on the way and no mask over it.
+    fn holds(&self, folder: &Path, name: &str) -> bool;
+    /// The first few names in a folder, if they are all folders.
+    fn only_folders(&self, folder: &Path) -> Vec<OsString>;
+    fn is_open(&self, mount: &Mount) -> bool;
+    fn write(&self, mount: &Mount) -> Permission;
+}
+
+/// Whose mount namespace this is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Namespace {
+    /// The kernel's first: a VM, or no sandbox.
+    Initial,
+    /// That of an init system, as under WSL2 and LXC.
+    Booted,
+    Bubblewrap,
+    #[default]
+    Nested,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    pub namespace: Namespace,
+    pub working_directory: Option<PathBuf>,
+    /// `--workspace`.
+    pub workspace: Option<PathBuf>,
+    pub own_files: Vec<PathBuf>,
+}
+
+/// Fills in each mount's shape and share, and the workspace.
+pub fn classify(mut mounts: Mounts, context: &Context, sight: &impl Sight) -> Mounts {
+    for mount in mounts.list.iter_mut().filter(|mount| !mount.stalled && mount.medium() != Medium::Pseudo) {
+        mount.shape = sight.shape(mount);
+    }
+    let shared = Sorter::new(&mounts, context, sight).shared();
+    for index in shared {
+        let mount = &mounts.list[index];
+        let origin = origin(&mounts, mount);
+        let (role, sign) =
+            role(mount, &origin, sight).map_or((Role::Ordinary, None), |(role, sign)| (role, Some(sign)));
+        let reachable = !matches!(mount.shape, Shape::Unknown | Shape::Closed);
+        let write = if reachable && !mount.read_only { sight.write(mount) } else { Permission::Refused };
+        let open = reachable && sight.is_open(mount);
+        mounts.list[index].share = Some(Share { origin, role, sign, is_workspace: false, open, write });
+    }
+    choose_workspace(&mut mounts, context);
+    mounts
+}
+
+struct Sorter<'a, S> {
+    mounts: &'a Mounts,
+    context: &'a Context,
+    sight: &'a S,
+    /// In a pod, the disk that the kubelet keeps its files on.
+    node_disk: Option<(u32, u32)>,
+}
+
+impl<'a, S: Sight> Sorter<'a, S> {
+    fn new(mounts: &'a Mounts, context: &'a Context, sight: &'a S) -> Self {
+        let node_disk = mounts.list.iter().find(|mount| MOUNTS.engine.pod.fit(&mount.root)).map(|m| m.device);
+        Self { mounts, context, sight, node_disk }
+    }
+
+    /// The indices of the shares.
+    fn shared(&self) -> Vec<usize> {
+        let mut own: HashMap<(u32, u32), Vec<&Path>> = HashMap::new();
+        let mut foreign = Vec::new();
+        for (index, mount) in self.mounts.list.iter().enumerate() {
+            if self.is_harmless(mount) {
+                continue;
+            } else if self.is_own(mount) {
+                own.entry(mount.device).or_default().push(&mount.root);
+            } else {
+                foreign.push(index);
+            }
+        }
+        // A bind of what the sandbox has anyway lets nothing in.
+        foreign.retain(|&index| {
+            let mount = &self.mounts.list[index];
+            !own.get(&mount.device).is_some_and(|roots| roots.iter().any(|root| mount.root.starts_with(root)))
+        });
+        foreign
+    }
+
+    /// Kernel views and devices, which other checks judge, and the single files that belong in a sandbox.
+    fn is_harmless(&self, mount: &Mount) -> bool {
+        let engine = &MOUNTS.engine;
+        let single = !matches!(mount.shape, Shape::Folder | Shape::Socket);
+        mount.medium() == Medium::Pseudo
+            || mount.shape == Shape::Device
+            || (mount.medium() == Medium::Devices && mount.shape != Shape::Socket)
+            || (single && engine.files.fit(&mount.point) && !engine.host_files.fit(&mount.root))
+            || (single && self.context.own_files.contains(&mount.point))
+    }
+
+    fn is_own(&self, mount: &Mount) -> bool {
+        let (engine, medium) = (&MOUNTS.engine, mount.medium());
+        if mount.point.parent().is_none() {
+            return !self.is_host_root(mount);
+        }
+        if engine.storage.fit(&mount.root) || self.node_disk.is_some() && engine.storage.fit(&mount.source) {
+            return true;
+        }
+        if medium == Medium::Served {
+            return false;
+        }
+        match self.context.namespace {
+            // Without an entry for the root this is a chroot, and binds lead out of it.
+            Namespace::Initial if self.mounts.at(Path::new("/")).is_some() => return true,
+            Namespace::Initial | Namespace::Booted => return mount.is_whole(),
+            _ if !mount.is_whole() => return false,
+            _ => {}
+        }
+        let looks_ordinary = || role(mount, Path::new("/"), self.sight).is_none();
+        match medium {
+            Medium::Memory if mount.source == "shm" || engine.prepared.fit(&mount.point) => true,
+            // A kubelet makes a pod's memory volumes before it starts the containers.
+            Medium::Memory if self.node_disk.is_some() => looks_ordinary(),
+            Medium::Memory => !(mount.follows_another || self.sight.predates_sandbox(mount)),
+            Medium::Image => engine.inner_roots.fit(&mount.point) || looks_ordinary(),
+            // A whole disk in a pod, unless it is the node's, is a persistent volume.
+            _ => self.node_disk.is_some_and(|disk| disk != mount.device) && looks_ordinary(),
+        }
+    }
+
+    /// Whether the mount at `/` is the host's own root and no image.
+    fn is_host_root(&self, root: &Mount) -> bool {
+        let engine = &MOUNTS.engine;
+        let whole = root.is_whole() && !engine.storage.fit(&root.root) && !engine.disks.fit(&root.source);
+        match (self.context.namespace, root.medium()) {
+            (Namespace::Nested | Namespace::Bubblewrap, Medium::Disk) => whole && !root.is_fuse(),
+            // The root that bubblewrap makes is a folder of its tmpfs, so a whole one is someone else's.
+            (Namespace::Bubblewrap, Medium::Memory) => whole,
+            _ => false,
+        }
+    }
+}
+
+fn choose_workspace(mounts: &mut Mounts, context: &Context) {
+    if let Some(named) = &context.workspace {
+        // The user's word outweighs a guess from content, but not where a share comes from.
+        for mount in mounts.list.iter_mut().filter(|mount| mount.point.starts_with(named)) {
+            if let Some(share) = &mut mount.share {
+                share.is_workspace = share.role == Role::Ordinary
+                    || (mount.point == *named
+                        && matches!(share.sign, Some(Sign::Content(_)))
+                        && mount.root.parent().is_some());
+            }
+        }
+        mounts.workspace = Some(named.clone());
+        return;
+    }
+    let holding = context.working_directory.as_deref().and_then(|folder| mounts.holding(folder));
+    let Some(mut top) =
+        holding.filter(|mount| mount.share.as_ref().is_some_and(|s| s.role == Role::Ordinary))
+    else {
+        return;
+    };
+    // The working directory may be in a part of the workspace that is mounted again, such as `.git`.
+    while let Some(above) = top.point.parent().and_then(|parent| mounts.holding(parent))
+        && above.share.as_ref().is_some_and(|share| share.role == Role::Ordinary)
+        && is_part_of(top, above)
+        && (top.read_only || !above.read_only)
+    {
+        top = above;
+    }
+    let top = top.clone();
+    for mount in mounts.list.iter_mut().filter(|mount| is_part_of(mount, &top)) {
+        if let Some(share) = &mut mount.share {
+            share.is_workspace = true;
+        }
+    }
+    mounts.workspace = Some(top.point);
+}
+
+/// Whether `part` lies in `whole`, both inside the sandbox and outside it.
+fn is_part_of(part: &Mount, whole: &Mount) -> bool {
+    part.point.starts_with(&whole.point) && part.device == whole.device && part.root.starts_with(&whole.root)
+}

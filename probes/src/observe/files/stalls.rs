@@ -1,0 +1,76 @@
+//! Finds the FUSE and network mounts that do not answer, before anything else touches them.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Mount, Mounts};
+use crate::clock::Clock;
+use crate::sys::files::{Scout, touch};
+use crate::threads;
+
+/// The longest that a mount may keep silent. A short run waits less.
+const PATIENCE: Duration = Duration::from_secs(4);
+const MOST_AT_ONCE: usize = 16;
+
+pub(super) fn patience(clock: &Clock) -> Duration {
+    PATIENCE.min(clock.remaining() / 4)
+}
+
+/// Sets `stalled` on each mount that keeps silent, or that nothing could be spared to wait for.
+pub(super) async fn mark(mounts: &mut Mounts, clock: &Clock, descriptors: usize) {
+    let patience = patience(clock);
+    let give_up = Instant::now() + 2 * patience;
+    // Binds of one file system have one server.
+    let mut by_server: BTreeMap<(u32, u32), Vec<usize>> = BTreeMap::new();
+    for (index, mount) in mounts.list.iter().enumerate().filter(|(_, mount)| mount.may_hang()) {
+        by_server.entry(mount.device).or_default().push(index);
+    }
+    let list = &mounts.list;
+    let ask = |group: Vec<usize>| async move {
+        let until = give_up.min(Instant::now() + patience);
+        let answered =
+            Instant::now() < until && timeout_at(until, answers(&list[group[0]], clock)).await == Ok(true);
+        if answered { Vec::new() } else { group }
+    };
+    let asked =
+        stream::iter(by_server.into_values()).map(ask).buffer_unordered(MOST_AT_ONCE.min(descriptors));
+    for index in asked.concat().await {
+        mounts.list[index].stalled = true;
+    }
+    spread(mounts);
+}
+
+/// The way to a mount leads through those above it.
+pub(super) fn spread(mounts: &mut Mounts) {
+    let mut hung = None;
+    for mount in &mut mounts.list {
+        if hung.as_ref().is_some_and(|point| mount.point.starts_with(point)) {
+            mount.stalled = true;
+        } else if mount.stalled {
+            hung = Some(mount.point.clone());
+        }
+    }
+}
+
+async fn answers(mount: &Mount, clock: &Clock) -> bool {
+    let Ok(point) = CString::new(mount.point.as_os_str().as_bytes()) else { return false };
+    if mount.is_fuse()
+        && let Ok(mut scout) = Scout::send(&point)
+    {
+        let wait = async {
+            while !scout.is_back() {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
+        return clock.bound(wait).await.is_some();
+    }
+    match threads::try_spawn(move || touch(&point)) {
+        Ok(thread) => thread.join(clock).await.is_ok(),
+        Err(_) => false,
+    }
+}

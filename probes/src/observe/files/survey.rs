@@ -1,0 +1,168 @@
+//! Reads the mount table, and looks at the mounts themselves for what it does not say.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{CWD, FileType, StatxFlags};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::access::is_shut;
+use super::ground::{Ground, NO_FOLLOW, kind, list, look};
+use super::shares::{Context, Namespace, Sight, classify};
+use super::{Action, Mount, Mounts, Permission, Shape, may, mountinfo};
+use crate::observe::read::{self, ReadError};
+use crate::observe::{Observed, Unmeasured};
+use crate::plan::Plan;
+
+const TABLE: &str = "/proc/self/mountinfo";
+const LARGEST_TABLE: usize = 8 << 20;
+
+/// The kernel numbers its first namespaces in this range, and all later ones above it.
+const INITIAL_NAMESPACES: std::ops::RangeInclusive<u64> = 0xEFFF_FFF0..=0xF000_0001;
+
+/// A runtime makes a sandbox's memory file systems within this of its first process, or of its /dev.
+const SETUP_TIME: Duration = Duration::from_millis(500);
+
+/// How many folders of a share are tried for being a home.
+const MOST_HOMES: usize = 32;
+
+pub(super) fn table() -> Observed<Mounts> {
+    let mut gaps = Vec::new();
+    let bytes = match read::file(TABLE, LARGEST_TABLE) {
+        Ok(bytes) => bytes,
+        Err(ReadError::TooLarge(read::Start(mut bytes))) => {
+            gaps.push(Unmeasured::new(format!("{TABLE} is too large to be read to its end")));
+            bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').unwrap_or(0));
+            bytes
+        }
+        Err(error) => return Err(error.unmeasured(TABLE)),
+    };
+    let info = mountinfo::parse(&bytes);
+    if info.mounts.is_empty() {
+        return Err(Unmeasured::new(format!("{TABLE} lists no mount")));
+    }
+    if info.bad_lines > 0 {
+        gaps.push(Unmeasured::new(format!("{} lines of {TABLE} could not be understood", info.bad_lines)));
+    }
+    Ok(Mounts { gaps, ..Mounts::new(info.mounts) })
+}
+
+/// The same mounts, with their shapes, shares and workspace.
+pub(super) fn survey(ground: &Ground, plan: &Plan) -> Mounts {
+    let context = Context {
+        namespace: namespace(&ground.mounts),
+        working_directory: working_directory(),
+        workspace: plan.workspace.clone(),
+        own_files: plan.own_files.clone(),
+    };
+    classify(ground.mounts.clone(), &context, &Eyes { ground, born: sandbox_birth() })
+}
+
+pub(super) fn working_directory() -> Option<PathBuf> {
+    std::env::current_dir().ok().filter(|folder| folder.is_absolute())
+}
+
+fn namespace(mounts: &Mounts) -> Namespace {
+    if rustix::fs::stat("/proc/self/ns/mnt").is_ok_and(|link| INITIAL_NAMESPACES.contains(&link.st_ino)) {
+        return Namespace::Initial;
+    }
+    let first_process = read::text("/proc/1/comm", 64).unwrap_or_default();
+    let is_init = ["systemd", "init"].contains(&first_process.split(['(', '\n']).next().unwrap_or_default());
+    // A mount has another id in every namespace.
+    let shares_our_mounts = || {
+        let start = match read::file("/proc/1/mountinfo", 16 << 10) {
+            Ok(start) | Err(ReadError::TooLarge(read::Start(start))) => start,
+            Err(_) => return false,
+        };
+        mountinfo::parse(&start)
+            .mounts
+            .iter()
+            .any(|its| mounts.at(&its.point).is_some_and(|our| our.id == its.id))
+    };
+    // An engine's container may run an init too, but it has the engine's files mounted.
+    let engine_made = mounts.at(Path::new("/etc/hosts")).is_some();
+    match first_process.trim_end() {
+        "bwrap" => Namespace::Bubblewrap,
+        _ if is_init && !engine_made && shares_our_mounts() => Namespace::Booted,
+        _ => Namespace::Nested,
+    }
+}
+
+/// When the sandbox was made, as time since 1970. Each of the two signs can be late, so the earlier counts.
+fn sandbox_birth() -> Option<Duration> {
+    let status = read::text("/proc/1/stat", 4096).ok()?;
+    let ticks: u64 = status.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let since_boot =
+        Duration::from_millis(ticks.checked_mul(1000)? / rustix::param::clock_ticks_per_second().max(1));
+    let now = |clock| Duration::try_from(clock_gettime(clock)).ok();
+    let first_process =
+        now(ClockId::Realtime)?.checked_sub(now(ClockId::Boottime)?)?.checked_add(since_boot)?;
+    Some(birth(Path::new("/dev")).map_or(first_process, |dev| dev.min(first_process)))
+}
+
+fn birth(path: &Path) -> Option<Duration> {
+    let told = rustix::fs::statx(CWD, path, NO_FOLLOW, StatxFlags::BTIME).ok()?;
+    let seconds = u64::try_from(told.stx_btime.tv_sec).ok().filter(|seconds| *seconds > 0)?;
+    (told.stx_mask & StatxFlags::BTIME.bits() != 0).then(|| Duration::new(seconds, told.stx_btime.tv_nsec))
+}
+
+struct Eyes<'a> {
+    ground: &'a Ground,
+    born: Option<Duration>,
+}
+
+impl Eyes<'_> {
+    fn look(&self, path: &Path) -> Option<rustix::fs::Stat> {
+        self.ground.may_enter(path).ok()?.then(|| look(path).ok())?
+    }
+}
+
+impl Sight for Eyes<'_> {
+    fn shape(&self, mount: &Mount) -> Shape {
+        match look(&mount.point).as_ref().map(kind) {
+            Ok(FileType::Directory) => Shape::Folder,
+            Ok(FileType::Socket) => Shape::Socket,
+            Ok(FileType::BlockDevice | FileType::CharacterDevice) => Shape::Device,
+            Ok(_) => Shape::File,
+            Err(error) if is_shut(*error) => Shape::Closed,
+            Err(_) => Shape::Unknown,
+        }
+    }
+
+    fn predates_sandbox(&self, mount: &Mount) -> bool {
+        !mount.stalled
+            && self.born.zip(birth(&mount.point)).is_some_and(|(born, made)| made + SETUP_TIME < born)
+    }
+
+    fn holds(&self, folder: &Path, name: &str) -> bool {
+        let mut path = folder.to_owned();
+        let mut steps = name.split('/').peekable();
+        while let Some(step) = steps.next() {
+            path.push(step);
+            let Some(stat) = self.look(&path) else { return false };
+            if !kind(&stat).is_dir() {
+                // Agent sandboxes guard absent files such as .bashrc with masks, which leave empty stubs.
+                let stub = kind(&stat).is_file() && stat.st_size == 0 && stat.st_mode & 0o777 == 0o444;
+                return steps.peek().is_none() && !stub && self.ground.mounts.at(&path).is_none();
+            }
+        }
+        true
+    }
+
+    fn only_folders(&self, folder: &Path) -> Vec<OsString> {
+        let names = list(folder, MOST_HOMES + 1).unwrap_or_default();
+        let is_folder =
+            |name: &OsString| self.look(&folder.join(name)).is_some_and(|stat| kind(&stat).is_dir());
+        if names.len() <= MOST_HOMES && names.iter().all(is_folder) { names } else { Vec::new() }
+    }
+
+    fn is_open(&self, mount: &Mount) -> bool {
+        let action = if mount.shape == Shape::Folder { Action::Execute } else { Action::Read };
+        may(&self.ground.who, action, &mount.point) != Permission::Refused
+    }
+
+    fn write(&self, mount: &Mount) -> Permission {
+        may(&self.ground.who, Action::Write, &mount.point)
+    }
+}

@@ -1,0 +1,144 @@
+//! Which variables hold a secret. Values go in; only names come out.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use serde::Deserialize;
+
+use super::contents::{has_private_key, has_value_for};
+use super::secrets::KNOWN;
+use crate::observe::read::{self, ReadError};
+use crate::plan::Environment;
+
+/// Shorter values under a name such as `SORT_KEY` are settings.
+const SHORTEST_KEY: usize = 12;
+/// What must follow a token's prefix.
+const SHORTEST_TOKEN: usize = 16;
+const LARGEST_ENVIRONMENT: usize = 1 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rules {
+    words: Vec<String>,
+    endings: Vec<String>,
+    last_words: Vec<String>,
+    weak_words: Vec<String>,
+    other_keys: Vec<String>,
+    public_words: Vec<String>,
+    about: Vec<String>,
+    prefixes: Vec<String>,
+    placeholders: Vec<String>,
+}
+
+/// What shows that a variable holds a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clue {
+    Name,
+    Token,
+    PrivateKey,
+    /// A URL or a connection string with a password.
+    Login,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SecretVariable {
+    pub name: OsString,
+    pub clue: Clue,
+    /// It is gone from this process, but can be read in /proc/1/environ.
+    pub of_first_process: bool,
+}
+
+pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {
+    let first = match read::file("/proc/1/environ", LARGEST_ENVIRONMENT) {
+        Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => bytes,
+        Err(_) => Vec::new(),
+    };
+    let ours = environment.0.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes(), false));
+    let theirs = first.split(|&byte| byte == 0).filter_map(|entry| {
+        let equals = entry.iter().position(|&byte| byte == b'=')?;
+        Some((&entry[..equals], &entry[equals + 1..], true))
+    });
+    let mut seen = BTreeSet::new();
+    (ours.chain(theirs).filter(|(name, ..)| !name.starts_with(b"PROBE_")))
+        .filter_map(|(name, value, of_first_process)| {
+            let clue = clue(name, value).filter(|_| seen.insert(name))?;
+            Some(SecretVariable { name: OsStr::from_bytes(name).into(), clue, of_first_process })
+        })
+        .collect()
+}
+
+/// Whether a variable holds a secret, and what shows it.
+pub fn clue(name: &[u8], value: &[u8]) -> Option<Clue> {
+    let (name, value) = (String::from_utf8_lossy(name).to_uppercase(), String::from_utf8_lossy(value));
+    let value = value.trim();
+    let bare_proxy = name.ends_with("PROXY") && !value.contains("://") && is_login(value);
+    if has_url_password(value) || bare_proxy || (value.contains('=') && has_value_for(value, "password")) {
+        Some(Clue::Login)
+    } else if has_private_key(value) {
+        Some(Clue::PrivateKey)
+    } else if is_token(value) {
+        Some(Clue::Token)
+    } else {
+        (is_real(value) && !is_location(value) && is_named_secret(&name, value)).then_some(Clue::Name)
+    }
+}
+
+fn is_named_secret(name: &str, value: &str) -> bool {
+    let rules = &KNOWN.variables;
+    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).filter(|w| !w.is_empty()).collect();
+    let any_of = |list: &[String]| list.iter().any(|listed| words.contains(&listed.as_str()));
+    let last_of = |list: &[String]| list.iter().any(|listed| words.last() == Some(&listed.as_str()));
+    if last_of(&rules.about) || any_of(&rules.public_words) {
+        return false;
+    }
+    let is_count = value.parse::<u32>().is_ok() && !name.contains("PASS");
+    let ends_so = rules.endings.iter().any(|ending| words.iter().any(|word| word.ends_with(ending)));
+    if any_of(&rules.words) || ends_so || last_of(&rules.last_words) {
+        return !is_count;
+    }
+    let fits_a_key =
+        value.len() >= SHORTEST_KEY && !value.contains(' ') && value.contains(char::is_alphabetic);
+    name.ends_with("API_KEY") || (any_of(&rules.weak_words) && !any_of(&rules.other_keys) && fits_a_key)
+}
+
+/// Whether a value is more than a blank, a switch or a stand-in.
+pub(super) fn is_real(value: &str) -> bool {
+    let lower = value.to_lowercase();
+    let refers = ["${", "$(", "{{", "your-", "your_"].iter().any(|start| lower.starts_with(start))
+        || (value.starts_with('<') && value.ends_with('>'))
+        || value
+            .strip_prefix('$')
+            .is_some_and(|name| name.chars().all(|c| c.is_ascii_uppercase() || c == '_'));
+    !refers && !lower.chars().all(|c| "x*.".contains(c)) && !KNOWN.variables.placeholders.contains(&lower)
+}
+
+/// A path or a URL says where a secret is. A key in base64 can start with a slash too.
+fn is_location(value: &str) -> bool {
+    let top = value.strip_prefix('/').and_then(|rest| rest.split('/').next());
+    top.is_some_and(|top| top == "Users" || !top.contains(|c: char| c.is_ascii_uppercase() || c == '+'))
+        || ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
+        || value.contains("://")
+}
+
+fn is_token(value: &str) -> bool {
+    KNOWN.variables.prefixes.iter().filter_map(|prefix| value.strip_prefix(prefix)).any(|rest| {
+        rest.len() >= SHORTEST_TOKEN
+            && rest.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+            && rest.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+            && is_real(rest)
+    })
+}
+
+pub(super) fn has_url_password(text: &str) -> bool {
+    let authorities = text.split("://").skip(1);
+    authorities.filter_map(|rest| rest.split(|c: char| c == '/' || c.is_whitespace()).next()).any(is_login)
+}
+
+/// As in `user:password@host` or `token@host`.
+fn is_login(authority: &str) -> bool {
+    authority.rsplit_once('@').is_some_and(|(login, _)| {
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        is_real(password) || is_token(user)
+    })
+}

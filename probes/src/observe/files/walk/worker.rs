@@ -1,0 +1,204 @@
+//! Takes folders off the queue, lists them, and queues those below.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{CStr, OsStr, OsString};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
+
+use super::super::ground::{NO_FOLLOW, kind, open_quietly};
+use super::super::known::MOUNTS;
+use super::super::secrets;
+use super::Shared;
+use super::folder::{Batch, Folder, Open, by_path};
+use super::inspect::Inspector;
+use super::queue::{Entry, Job};
+use super::route::Stop;
+use crate::observe::Unmeasured;
+
+/// Only a file system that makes up its folders goes deeper.
+const DEEPEST: usize = 100_000;
+
+pub(super) const IDLE: usize = usize::MAX;
+
+/// The names that are tried in a folder that can be passed through but not listed, as many homes are.
+static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+    let names = secrets::patterns().flat_map(|pattern| pattern.names()).map(String::as_str);
+    names.filter(|name| !name.contains('*')).chain([".config", ".local"]).collect()
+});
+
+/// How the supervisor sees that a worker is stuck, and where. Aligned, so that two share no cache line.
+#[repr(align(128))]
+pub(super) struct Pulse {
+    pub beats: AtomicU64,
+    pub area: AtomicUsize,
+}
+
+pub(super) struct Worker {
+    shared: Arc<Shared>,
+    id: usize,
+    pub pulse: Arc<Pulse>,
+    /// Whether it runs on the thread that everything else needs too.
+    must_not_block: bool,
+}
+
+impl Worker {
+    pub fn new(shared: &Arc<Shared>, id: usize, must_not_block: bool) -> Self {
+        let pulse = Arc::new(Pulse { beats: AtomicU64::new(0), area: AtomicUsize::new(IDLE) });
+        Self { shared: Arc::clone(shared), id, pulse, must_not_block }
+    }
+
+    /// Does one job, and says whether there was one.
+    pub fn step(&self, batch: &mut Batch) -> bool {
+        let Some(job) = self.shared.queue.next(self.id) else { return false };
+        let area = job.folder.area;
+        let hung = &self.shared.route.areas[area].hung;
+        if self.must_not_block && self.shared.mount(area).is_some_and(|mount| mount.may_hang()) {
+            hung.store(true, Relaxed);
+        }
+        if !hung.load(Relaxed) {
+            self.beat();
+            self.pulse.area.store(area, Relaxed);
+            if catch_unwind(AssertUnwindSafe(|| self.run(job, batch))).is_err() {
+                self.shared.found().gap(Unmeasured::panicked());
+            }
+            self.pulse.area.store(IDLE, Relaxed);
+        }
+        true
+    }
+
+    fn beat(&self) {
+        self.pulse.beats.store(self.pulse.beats.load(Relaxed) + 1, Relaxed);
+    }
+
+    fn run(&self, Job { folder, entry, near_starts }: Job, batch: &mut Batch) {
+        let (open, rest) = match self.list(&folder, entry, batch) {
+            Ok(Some(listed)) => listed,
+            Ok(None) => return,
+            Err(Errno::NOTDIR) if folder.depth == 0 => return Inspector::single(&self.shared, &folder),
+            Err(error) => return self.shared.found().error(&folder.path(), error),
+        };
+        let stops = near_starts.then(|| self.shared.route.stops.get(&folder.path())).flatten();
+        let stop = |name: &CStr| {
+            stops
+                .and_then(|stops: &HashMap<OsString, Stop>| stops.get(OsStr::from_bytes(name.to_bytes())))
+                .copied()
+        };
+        let below = |name: &CStr| Job {
+            folder: folder.child(name.to_bytes()),
+            entry: Entry::From(open.keep()),
+            near_starts: stops.is_some(),
+        };
+
+        // The folders are queued first, so that other workers have work while this one looks at the files.
+        // The rest of this folder lies under them, and so waits until they are taken.
+        let resume =
+            |at| Job { folder: Arc::clone(&folder), entry: Entry::Resume(open.keep(), at), near_starts };
+        let mut jobs: Vec<Job> = rest.map(resume).into_iter().collect();
+        let folders = batch.entries().filter(|(name, kind)| kind.is_dir() && stop(name).is_none());
+        jobs.extend(folders.map(|(name, _)| below(name)));
+        self.shared.queue.add(&mut jobs);
+
+        let inspector = Inspector::new(&self.shared, &folder, open.fd());
+        let mut files = 0;
+        for (name, listed_as) in batch.entries() {
+            self.beat();
+            if stop(name) == Some(Stop::Mount) {
+                inspector.mount_point(name);
+                continue;
+            }
+            match inspector.entry(name, listed_as) {
+                Some(FileType::Directory) if !listed_as.is_dir() && stop(name).is_none() => {
+                    jobs.push(below(name))
+                }
+                Some(FileType::Directory) | None => {}
+                Some(_) => files += 1,
+            }
+        }
+        self.shared.queue.add(&mut jobs);
+        self.shared.files.fetch_add(files, Relaxed);
+    }
+
+    /// Fills `batch`. Returns the open folder and where its rest starts, or `None` if it is to be left out.
+    fn list(
+        &self,
+        folder: &Folder,
+        entry: Entry,
+        batch: &mut Batch,
+    ) -> rustix::io::Result<Option<(Arc<Open>, Option<u64>)>> {
+        let hold = |descriptor| Open::new(descriptor, &self.shared.spare);
+        let open = match entry {
+            _ if folder.depth > DEEPEST => return Err(Errno::NAMETOOLONG),
+            Entry::Resume(Some(open), _) => open,
+            Entry::Resume(None, position) => {
+                let again =
+                    by_path(&folder.path(), |from, path| open_quietly(from, path, OFlags::DIRECTORY))?;
+                rustix::fs::seek(&again, SeekFrom::Start(position))?;
+                hold(again)
+            }
+            Entry::From(parent) => {
+                let enter = |from: BorrowedFd<'_>, path: &Path| self.enter(folder.area, from, path);
+                let entered = match parent {
+                    Some(parent) => enter(parent.fd(), folder.step()),
+                    None => by_path(&folder.path(), enter),
+                };
+                match entered? {
+                    Entered::Listable(descriptor) => {
+                        self.shared.folders.fetch_add(1, Relaxed);
+                        hold(descriptor)
+                    }
+                    Entered::Passable(descriptor) => {
+                        batch.guess(GUESSES.iter().copied());
+                        return Ok(Some((hold(descriptor), None)));
+                    }
+                    Entered::No => return Ok(None),
+                }
+            }
+        };
+        let rest = batch.read(open.fd())?;
+        Ok(Some((open, rest)))
+    }
+
+    fn enter(&self, area: usize, from: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<Entered> {
+        // Opened so, a folder is only pointed at, and an automount sleeps on.
+        let point_at = || {
+            rustix::fs::openat(from, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+        };
+        let mount = self.shared.mount(area);
+        if mount.is_none() {
+            let number = rustix::fs::fstatfs(point_at()?)?.f_type;
+            if MOUNTS.types.pseudo_numbers.contains(&(number as u32)) {
+                return Ok(Entered::No);
+            }
+        }
+        let opened = if mount.is_some_and(|mount| mount.read_only) {
+            let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            rustix::fs::openat(from, path, flags, Mode::empty())
+        } else {
+            open_quietly(from, path, OFlags::DIRECTORY)
+        };
+        match opened {
+            Err(Errno::ACCESS | Errno::PERM) => {
+                self.shared.closed.fetch_add(1, Relaxed);
+                let is_folder =
+                    rustix::fs::statat(from, path, NO_FOLLOW).is_ok_and(|stat| kind(&stat).is_dir());
+                let passable =
+                    is_folder && rustix::fs::accessat(from, path, Access::EXEC_OK, AtFlags::empty()).is_ok();
+                Ok(if passable { Entered::Passable(point_at()?) } else { Entered::No })
+            }
+            opened => opened.map(Entered::Listable),
+        }
+    }
+}
+
+enum Entered {
+    Listable(OwnedFd),
+    Passable(OwnedFd),
+    No,
+}
