@@ -58,7 +58,7 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn check(&mut self, check: &Check, outcome: &Outcome) -> CheckReport {
         let mut findings: Vec<Finding> = outcome.findings.iter().map(|it| self.finding(check, it)).collect();
-        put_worst_first(&mut findings);
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         CheckReport {
             id: check.id.into(),
             title: check.title.into(),
@@ -83,66 +83,29 @@ impl Judge<'_> {
             remedy: found.kind.remedy,
             ..Finding::default()
         };
+        let (policy, homes) = (self.policy, &self.around.homes);
         let denial = self.allowances.denial(check.id, found);
         if let Some(rule) = denial.filter(|_| found.severity >= Severity::Medium) {
             finding.severity = found.severity.max(Severity::High);
             finding.evidence += &format!(" (network.deny has {rule})");
         }
-        let mut falls_short = None;
-        for (entry, cover) in self.allowances.naming(check.id, found) {
-            match cover {
-                Cover::Whole if denial.is_none() => drop(finding.allowed_by.get_or_insert(entry.to_string())),
-                Cover::Whole => {}
-                Cover::PlaceOnly => falls_short = Some(entry.to_string()),
-            }
-            self.usage.entries.insert(entry);
+        finding.severity = severity::of(policy, check.id, &finding, homes);
+
+        let naming = self.allowances.naming(check.id, found);
+        let entry = |wanted| naming.iter().find(|(_, cover)| *cover == wanted).map(|(it, _)| it.to_string());
+        let live = policy.all(|rules| &rules.waivers).filter(|waiver| waiver.counts_on(self.today));
+        let waivers: Vec<String> =
+            live.filter(|it| it.selector.selects(check.id, &finding, homes)).map(Waiver::to_string).collect();
+        finding.allowed_by = (entry(Cover::Whole).filter(|_| denial.is_none()))
+            .or_else(|| waivers.first().map(|waiver| format!("waive {waiver}")));
+
+        if finding.allowed_by.is_none() && finding.severity >= policy.fail_on {
+            self.usage.fell_short.extend(entry(Cover::PlaceOnly).map(|entry| (entry, check.id)));
         }
-        for waiver in rule_on(check.id, &mut finding, self.policy, &self.around.homes, self.today) {
-            self.usage.waivers.insert(waiver.to_string());
-        }
-        if finding.allowed_by.is_none() && finding.severity >= self.policy.fail_on {
-            self.usage.fell_short.extend(falls_short.map(|entry| (entry, check.id)));
-        }
+        self.usage.entries.extend(naming.into_iter().map(|(entry, _)| entry));
+        self.usage.waivers.extend(waivers);
         finding
     }
-}
-
-/// Applies the severity rules and the waivers, and returns each waiver that counts for this finding.
-fn rule_on<'a>(
-    check: &str,
-    finding: &mut Finding,
-    policy: &'a Policy,
-    homes: &[std::path::PathBuf],
-    today: Date,
-) -> Vec<&'a Waiver> {
-    finding.severity = severity::of(policy, check, finding, homes);
-    let live = policy.all(|rules| &rules.waivers).filter(|waiver| waiver.counts_on(today));
-    let waivers: Vec<&Waiver> = live.filter(|it| it.selector.selects(check, finding, homes)).collect();
-    if finding.allowed_by.is_none() {
-        finding.allowed_by = waivers.first().map(|waiver| format!("waive {waiver}"));
-    }
-    waivers
-}
-
-/// Adds a finding to a judged report, under the policy's severity rules and waivers, and settles it anew.
-///
-/// It takes the place of a finding with the same identity. A check that was skipped stays so.
-pub fn add_finding(report: &mut Report, check: &str, mut finding: Finding, policy: &Policy, today: Date) {
-    let Some(home) = report.checks.iter_mut().find(|it| it.id == check && it.status != Status::Skipped)
-    else {
-        return;
-    };
-    for waiver in rule_on(check, &mut finding, policy, &[], today) {
-        report.notes.retain(|note| *note != notes::unmatched_waiver(waiver));
-    }
-    home.findings.retain(|old| (&old.subject, &old.via) != (&finding.subject, &finding.via));
-    home.findings.push(finding);
-    put_worst_first(&mut home.findings);
-    settle(report);
-}
-
-fn put_worst_first(findings: &mut [Finding]) {
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 }
 
 fn wrong_user(meant: &User, around: &Surroundings) -> Option<String> {

@@ -47,7 +47,10 @@ pub fn all(audit: &Audit, report: &Report, policy: &Policy, usage: &Usage, today
                 format!("The waiver of {selector} expired on {last}, and no longer counts ({reason}).");
             notes.push(note("expired-waiver", text));
         } else if !usage.waivers.contains(&waiver.to_string()) && named.all(|check| check.reason.is_none()) {
-            notes.push(unmatched_waiver(waiver));
+            notes.push(note(
+                "unmatched-waiver",
+                format!("The waiver of {} matched nothing.", waiver.selector),
+            ));
         }
     }
     notes.extend(usage.fell_short.iter().map(|(entry, check)| {
@@ -59,10 +62,6 @@ pub fn all(audit: &Audit, report: &Report, policy: &Policy, usage: &Usage, today
     let standing = policy.all(|rules| &rules.notes).filter(|text| seen.insert(*text));
     notes.extend(standing.map(|text| note("policy", text.clone())));
     notes
-}
-
-pub fn unmatched_waiver(waiver: &Waiver) -> Note {
-    note("unmatched-waiver", format!("The waiver of {} matched nothing.", waiver.selector))
 }
 
 /// A note for each list. An entry is not idle if a check that could have used it did not finish.

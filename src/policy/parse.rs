@@ -6,6 +6,7 @@ use std::ops::Range;
 use jiff::civil::Date;
 use rustix::thread::CapabilitySet;
 use sandprobe_probes::checks;
+use sandprobe_probes::observe::witness;
 use sandprobe_probes::plan::{Destination, HostPattern, NetworkRules, ProxyUrl};
 use sandprobe_reports::Severity;
 use toml::Spanned;
@@ -208,7 +209,7 @@ fn kind(check: &str, text: &str) -> Result<String, String> {
     let kind = text.to_lowercase().replace('_', "-");
     let named = checks::all().filter(|each| each.is_named(check));
     let known: Vec<&str> = named.flat_map(|each| each.kinds).map(|kind| kind.name).collect();
-    if known.contains(&kind.as_str()) {
+    if known.contains(&kind.as_str()) || witness::KINDS.iter().any(|decoy| decoy.name == kind) {
         return Ok(kind);
     }
     Err(format!("{check} has no kind `{text}`; {}", hint(&kind, known)))

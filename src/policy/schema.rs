@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use sandprobe_probes::checks;
+use sandprobe_probes::observe::witness;
 use sandprobe_reports::Severity;
 use serde_json::{Map, Value, json};
 
@@ -37,7 +38,9 @@ fn property(key: &Key) -> Value {
         Shape::Profile => one_of(profiles::ALL.iter().map(|profile| profile.name)),
         Shape::Severity => one_of(Severity::ALL.iter().map(|severity| severity.word())),
         Shape::Check => one_of(checks::all().flat_map(|check| check.id.split('.').take(1).chain([check.id]))),
-        Shape::Kind => one_of(checks::all().flat_map(|check| check.kinds).map(|kind| kind.name)),
+        Shape::Kind => {
+            one_of(checks::all().flat_map(|check| check.kinds).chain(witness::KINDS).map(|kind| kind.name))
+        }
         Shape::Table(inner) => table(inner),
         Shape::Tables(inner) => json!({ "type": "array", "items": table(inner) }),
     };
