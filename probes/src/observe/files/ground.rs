@@ -20,7 +20,8 @@ use crate::observe::{Observed, Unmeasured};
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
 
-pub(super) const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW.union(AtFlags::NO_AUTOMOUNT);
+/// With this flag, fstatat wakes no automount either. gVisor rejects the flag that says so outright.
+pub(super) const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW;
 
 /// This user among these mounts. Without a mount table, `mounts` is empty.
 pub(super) struct Ground {
