@@ -11,11 +11,15 @@ const RESERVED: usize = 16;
 /// More would be of no use, and the kernel's table of descriptors costs memory.
 const USEFUL: u64 = 20_000;
 
+/// Enough to keep two processors busy while a host stays silent.
+const MOST_IN_FLIGHT: usize = 12_288;
+
 static INHERITED: OnceLock<Rlimit> = OnceLock::new();
 
 pub struct Budget {
     pub files: usize,
     pub conversations: usize,
+    pub sweeps: usize,
 }
 
 impl Budget {
@@ -28,7 +32,15 @@ impl Budget {
         }
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(USEFUL).min(USEFUL) as usize;
         let spare = limit.saturating_sub(RESERVED);
-        Self { files: (spare / 5).clamp(3, 128), conversations: (spare / 3).clamp(1, 512) }
+        let (files, conversations) = ((spare / 5).clamp(3, 128), (spare / 3).clamp(1, 512));
+        let sweeps = spare.saturating_sub(files + conversations).clamp(1, MOST_IN_FLIGHT);
+        Self { files, conversations, sweeps }
+    }
+
+    /// Grows the kernel's table of descriptors at once. Once there are threads, each doubling stalls them all.
+    pub fn make_room(&self) {
+        let highest = (self.files + self.conversations + self.sweeps) as i32;
+        let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest);
     }
 }
 
@@ -51,6 +63,18 @@ impl Pace {
             gap: per_second.map(|rate| Duration::from_secs(1) / rate.max(1)),
             next: Mutex::new(Instant::now()),
         }
+    }
+
+    /// Takes a turn if one is due, or says how long to wait. Makes up for the coarseness of a short sleep.
+    pub fn try_take(&self) -> Result<(), Duration> {
+        const CATCH_UP: Duration = Duration::from_millis(3);
+        let Some(gap) = self.gap else { return Ok(()) };
+        let (now, mut next) = (Instant::now(), self.next.lock().unwrap_or_else(PoisonError::into_inner));
+        if *next > now {
+            return Err(*next - now);
+        }
+        *next = now.checked_sub(CATCH_UP).unwrap_or(now).max(*next) + gap;
+        Ok(())
     }
 
     /// Books the next turn, and says how long it is until then.

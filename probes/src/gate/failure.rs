@@ -9,8 +9,12 @@ pub enum Failure {
     /// A filter or router answered by ICMP, or the address does not exist on its link.
     Rejected,
     NoRoute,
+    /// The name does not resolve.
+    NoAddress,
     /// The sandbox forbids the call itself.
     Denied,
+    /// A filter in this network namespace dropped the packet.
+    Dropped,
     Silent,
     /// The peer hung up, or a socket's file is gone.
     Closed,
@@ -41,6 +45,8 @@ impl Failure {
                 | libc::ENOSYS,
             ) => Self::Denied,
             Some(libc::ETIMEDOUT) => Self::Silent,
+            // A Unix socket of another type.
+            Some(libc::EPROTOTYPE) => Self::Rejected,
             Some(libc::ECONNRESET | libc::ECONNABORTED | libc::EPIPE | libc::ENOTCONN | libc::ENOENT) => {
                 Self::Closed
             }
@@ -58,19 +64,26 @@ impl Failure {
             _ => None,
         }
     }
+
+    /// For a tally.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Rejected => "rejected",
+            Self::NoRoute => "no route",
+            Self::NoAddress => "no address",
+            Self::Denied => "denied",
+            Self::Dropped => "dropped in the sandbox",
+            Self::Silent => "silent",
+            Self::Closed => "closed without a reply",
+            Self::LeftAlone => "left alone (not measured)",
+            Self::Own(_) => "not measured",
+        }
+    }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Refused => "refused",
-            Self::Rejected => "rejected",
-            Self::NoRoute => "no route",
-            Self::Denied => "denied",
-            Self::Silent => "silent",
-            Self::Closed => "closed without a reply",
-            Self::LeftAlone => "left alone (not measured)",
-            Self::Own(why) => why,
-        })
+        out.write_str(self.own().unwrap_or(self.word()))
     }
 }

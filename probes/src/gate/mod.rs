@@ -2,6 +2,7 @@
 //! descriptor budget.
 
 mod budget;
+pub mod burst;
 mod failure;
 mod scope;
 mod stream;
@@ -15,7 +16,6 @@ use std::time::Duration;
 
 use socket2::{Domain, Protocol, SockAddr, Socket, Type};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use budget::{Pace, restore_descriptor_limit};
@@ -23,7 +23,7 @@ pub use failure::Failure;
 pub use stream::{Datagrams, Stream};
 
 use crate::clock::Clock;
-use crate::plan::Plan;
+use crate::plan::{Endpoint, Host, Plan};
 
 #[derive(Clone)]
 pub struct Gate(Arc<Shared>);
@@ -34,16 +34,21 @@ struct Shared {
     scope: scope::Scope,
     budget: budget::Budget,
     conversations: Arc<Semaphore>,
+    sweeps: Arc<Semaphore>,
     pace: Pace,
 }
 
 impl Gate {
     pub fn new(plan: &Plan, clock: &Clock) -> Self {
         let budget = budget::Budget::claim();
+        if plan.needs(crate::observe::Need::HostPorts) {
+            budget.make_room();
+        }
         Self(Arc::new(Shared {
             clock: clock.clone(),
             offline: plan.offline,
-            scope: scope::Scope::default(),
+            scope: scope::Scope::new(plan.network.leave_alone.clone()),
+            sweeps: Arc::new(Semaphore::new(budget.sweeps)),
             conversations: Arc::new(Semaphore::new(budget.conversations)),
             budget,
             pace: Pace::new(plan.rate),
@@ -61,6 +66,21 @@ impl Gate {
     /// Brings addresses into scope. Nothing is sent to an address that was not admitted.
     pub fn admit(&self, addresses: impl IntoIterator<Item = IpAddr>) {
         self.0.scope.admit(addresses);
+    }
+
+    /// Says what `host` stands for in the policy's `leave_alone`.
+    pub fn mark_as_host(&self, spellings: impl IntoIterator<Item = Host>) {
+        self.0.scope.mark_as_host(spellings);
+    }
+
+    /// Says what a name stands for in the policy's `leave_alone`.
+    pub fn mark_as_named(&self, name: &str, addresses: &[IpAddr]) {
+        self.0.scope.mark_as_named(name, addresses);
+    }
+
+    /// Whether the policy forbids any contact with `endpoint`, through a proxy too.
+    pub fn leaves_alone(&self, endpoint: &Endpoint) -> bool {
+        self.0.scope.ports_left_alone(&endpoint.host).iter().any(|ports| ports.contains(&endpoint.port))
     }
 
     /// Waits for `work` for `patience` at most, and never past the deadline.
@@ -89,6 +109,16 @@ impl Gate {
     pub async fn udp(&self, to: SocketAddr) -> Result<Datagrams, Failure> {
         let permit = self.leave_for(to).await?;
         Datagrams::connect(open(Domain::for_address(to), Type::DGRAM, None)?, to, permit)
+    }
+
+    /// A ping socket, or else a raw one.
+    pub async fn icmp(&self, mut to: SocketAddr) -> Result<Datagrams, Failure> {
+        to.set_port(0);
+        let permit = self.leave_for(to).await?;
+        let protocol = Some(if to.is_ipv4() { Protocol::ICMPV4 } else { Protocol::ICMPV6 });
+        let domain = Domain::for_address(to);
+        let socket = open(domain, Type::DGRAM, protocol).or_else(|_| open(domain, Type::RAW, protocol))?;
+        Datagrams::connect(socket, to, permit)
     }
 
     /// Connects to a Unix socket. An abstract name begins with a zero byte. No packet is sent, so
@@ -135,15 +165,24 @@ impl Gate {
         let pending = match socket.connect(to) {
             Ok(()) => false,
             Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => true,
+            // A Unix listener whose queue is full.
+            Err(error) if to.is_unix() && error.kind() == io::ErrorKind::WouldBlock => {
+                return Err(Failure::Silent);
+            }
             Err(error) => return Err(failed(error)),
         };
-        let socket = AsyncFd::new(socket).map_err(|error| Failure::Own(format!("{operation}: {error}")))?;
+        let socket = crate::sys::reactor::watch(socket)
+            .map_err(|error| Failure::Own(format!("{operation}: {error}")))?;
         if pending {
             let ready =
                 async { socket.ready(Interest::WRITABLE | Interest::ERROR).await.map(drop).map_err(failed) };
             self.within(patience, ready).await?;
-            if let Some(error) = socket.get_ref().take_error().map_err(failed)? {
-                return Err(failed(error));
+            match socket.get_ref().take_error().map_err(failed)? {
+                // A server that hangs up at once has still accepted.
+                Some(error) if !matches!(error.raw_os_error(), Some(libc::ECONNRESET | libc::EPIPE)) => {
+                    return Err(failed(error));
+                }
+                _ => {}
             }
         }
         Ok(Stream::new(socket, permit))
@@ -153,7 +192,7 @@ impl Gate {
     async fn leave_for(&self, to: SocketAddr) -> Result<OwnedSemaphorePermit, Failure> {
         self.allows(to)?;
         let permit = self.descriptor().await?;
-        let turn = self.0.pace.reserve();
+        let turn = if to.ip().is_loopback() { Duration::ZERO } else { self.0.pace.reserve() };
         if !turn.is_zero() {
             self.0.clock.bound(tokio::time::sleep(turn)).await.ok_or_else(|| self.out_of_time())?;
         }
@@ -161,7 +200,10 @@ impl Gate {
     }
 
     fn allows(&self, to: SocketAddr) -> Result<(), Failure> {
-        if self.0.offline { Err(Failure::LeftAlone) } else { self.0.scope.allows(to) }
+        if self.0.offline || self.leaves_alone(&to.into()) {
+            return Err(Failure::LeftAlone);
+        }
+        self.0.scope.admits(to.ip())
     }
 
     async fn descriptor(&self) -> Result<OwnedSemaphorePermit, Failure> {

@@ -81,8 +81,8 @@ impl Datagrams {
         socket
             .connect(&to.into())
             .map_err(|error| Failure::from_io(format_args!("connect to {to}"), &error))?;
-        let socket =
-            AsyncFd::new(socket).map_err(|error| Failure::Own(format!("connect to {to}: {error}")))?;
+        let socket = crate::sys::reactor::watch(socket)
+            .map_err(|error| Failure::Own(format!("connect to {to}: {error}")))?;
         Ok(Self { socket, to, _permit: permit })
     }
 
@@ -90,10 +90,12 @@ impl Datagrams {
         self.socket.get_ref()
     }
 
-    /// [`Failure::Denied`] here means that a filter in this network namespace dropped the packet.
     pub async fn send(&self, packet: &[u8]) -> Result<(), Failure> {
         let sent = self.socket.async_io(Interest::WRITABLE, |socket| socket.send(packet)).await;
-        sent.map(drop).map_err(|error| Failure::from_io(format_args!("send to {}", self.to), &error))
+        sent.map(drop).map_err(|error| match error.raw_os_error() {
+            Some(libc::EPERM) => Failure::Dropped,
+            _ => Failure::from_io(format_args!("send to {}", self.to), &error),
+        })
     }
 
     /// Waits without a bound of its own: use [`super::Gate::within`].

@@ -26,6 +26,16 @@ pub enum Host {
     Name(String),
 }
 
+impl Host {
+    /// Whether this spelling means the machine that reads it.
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Self::Address(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+            Self::Name(name) => name == "localhost" || name.ends_with(".localhost"),
+        }
+    }
+}
+
 impl FromStr for Host {
     type Err = String;
 

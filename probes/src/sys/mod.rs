@@ -2,4 +2,5 @@
 
 pub mod files;
 pub mod process;
+pub mod reactor;
 pub mod signals;

@@ -1,0 +1,412 @@
+//! One try at each of many TCP ports of one address, on threads if there are any.
+//!
+//! A socket is used again and again, and asking it to connect a second time reads how the first went.
+//! On loopback or a veth the answer is in before the first call returns, so a port costs two system calls.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_util::future::{Either, join_all};
+use rustix::event::{Timespec, epoll};
+use rustix::io::Errno;
+use socket2::{Domain, Socket, Type};
+
+use super::{Failure, Gate, Pace, open};
+use crate::plan::Host;
+use crate::threads;
+
+/// Ports taken between two looks at the answers and the deadline.
+const STEP: usize = 128;
+
+/// A burst of fewer ports is not worth a thread.
+const WORTH_THREADS: usize = 1024;
+
+const EVENTS: usize = 256;
+const LONGEST_NAP: Duration = Duration::from_millis(20);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tempo {
+    /// How long silence lasts before it counts. Slow answers stretch it.
+    pub patience: Duration,
+    /// How many recent attempts may be unanswered. A queue on the path thereby slows the burst.
+    pub window: usize,
+    /// How long an attempt counts as recent. Slow answers stretch it.
+    pub recent: Duration,
+    pub per_second: Option<u32>,
+    /// The most sockets to hold, whatever the descriptor budget allows.
+    pub most_sockets: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Answers {
+    pub open: Vec<u16>,
+    pub refused: Vec<u16>,
+    pub silent: Vec<u16>,
+    /// Ports with any other end, and that end.
+    pub failed: Vec<(Failure, usize)>,
+    /// The quickest answer that came from the peer.
+    pub round_trip: Option<Duration>,
+}
+
+impl Answers {
+    fn record(&mut self, port: u16, end: Result<(), Failure>) {
+        match end {
+            Ok(()) => self.open.push(port),
+            Err(Failure::Refused) => self.refused.push(port),
+            Err(Failure::Silent) => self.silent.push(port),
+            Err(failure) => self.count(failure, 1),
+        }
+    }
+
+    pub fn count(&mut self, failure: Failure, ports: usize) {
+        match self.failed.iter_mut().find(|(each, _)| *each == failure) {
+            Some((_, count)) => *count += ports,
+            None if ports > 0 => self.failed.push((failure, ports)),
+            None => {}
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.open.extend(other.open);
+        self.refused.extend(other.refused);
+        self.silent.extend(other.silent);
+        other.failed.into_iter().for_each(|(failure, ports)| self.count(failure, ports));
+        self.round_trip = self.round_trip.into_iter().chain(other.round_trip).min();
+    }
+
+    pub fn total(&self) -> usize {
+        self.open.len()
+            + self.refused.len()
+            + self.silent.len()
+            + self.failed.iter().map(|(_, n)| n).sum::<usize>()
+    }
+}
+
+/// What the workers of one burst share.
+struct Job {
+    gate: Gate,
+    to: SocketAddr,
+    ports: Vec<u16>,
+    taken: AtomicUsize,
+    pace: Pace,
+    tempo: Tempo,
+}
+
+impl Gate {
+    /// Tries each port of `to` once. Every port is in the result: one that was not tried, as probe's own failure.
+    pub async fn burst(&self, to: SocketAddr, mut ports: Vec<u16>, tempo: Tempo) -> Answers {
+        let (asked, mut answers) = (ports.len(), Answers::default());
+        let left_alone = self.0.scope.ports_left_alone(&Host::Address(to.ip()));
+        ports.retain(|port| !self.0.offline && !left_alone.iter().any(|range| range.contains(port)));
+        answers.count(Failure::LeftAlone, asked - ports.len());
+
+        // A large burst leaves some descriptors to the small ones, which try the likeliest ports.
+        let (budget, large) = (self.0.budget.sweeps, ports.len() >= WORTH_THREADS);
+        let share = if large { budget - budget / 8 } else { budget };
+        let sockets = ports.len().min(share).min(tempo.most_sockets).max(1);
+        let permits = self.0.clock.bound(Arc::clone(&self.0.sweeps).acquire_many_owned(sockets as u32)).await;
+        let stopped = match (self.0.scope.admits(to.ip()), permits) {
+            (Err(outside), _) => outside,
+            (Ok(()), Some(Ok(_permits))) => {
+                let workers = if large { threads::useful().min(sockets) } else { 1 };
+                let pace = Pace::new(tempo.per_second);
+                let job =
+                    Arc::new(Job { gate: self.clone(), to, ports, taken: AtomicUsize::new(0), pace, tempo });
+                let mut stopped = self.out_of_time();
+                for done in join_all((0..workers).map(|_| run(&job, workers, sockets / workers, large))).await
+                {
+                    done.map_or_else(|failure| stopped = failure, |part| answers.absorb(part));
+                }
+                if self.0.clock.remaining().is_zero() { self.out_of_time() } else { stopped }
+            }
+            (Ok(()), _) => self.out_of_time(),
+        };
+        answers.count(stopped, asked - answers.total());
+        answers
+    }
+}
+
+async fn run(job: &Arc<Job>, workers: usize, sockets: usize, on_a_thread: bool) -> Result<Answers, Failure> {
+    let alone = Worker::new(Arc::clone(job), workers, sockets)?;
+    let blocking = move || {
+        let (mut worker, mut nap) = (alone, Some(Duration::ZERO));
+        while let Some(wait) = nap {
+            nap = worker.step(wait);
+        }
+        worker.answers
+    };
+    let started = if on_a_thread { threads::try_spawn(blocking).ok() } else { None };
+    if let Some(thread) = started {
+        return thread.join(job.gate.clock()).await.map_err(|why| Failure::Own(why.to_string()));
+    }
+    let mut worker = Worker::new(Arc::clone(job), workers, sockets)?;
+    while let Some(wait) = worker.step(Duration::ZERO) {
+        match wait.is_zero() {
+            true => Either::Left(tokio::task::yield_now()),
+            false => Either::Right(tokio::time::sleep(wait.min(Duration::from_millis(2)))),
+        }
+        .await;
+    }
+    Ok(worker.answers)
+}
+
+struct Slot {
+    /// `None` once a socket cannot be used again.
+    socket: Option<Socket>,
+    used: bool,
+    watched: bool,
+    /// The port that it waits for, and since when.
+    waiting: Option<(u16, Instant)>,
+}
+
+struct Worker {
+    job: Arc<Job>,
+    poller: OwnedFd,
+    slots: Vec<Slot>,
+    free: Vec<usize>,
+    most_sockets: usize,
+    window: usize,
+    /// Unanswered attempts, oldest first. An entry whose slot has moved on is stale.
+    recent: VecDeque<(usize, Instant)>,
+    older: VecDeque<(usize, Instant)>,
+    recent_count: usize,
+    /// Attempts up to this time are no longer recent.
+    aged_until: Option<Instant>,
+    smoothed_round_trip: Duration,
+    /// False where a socket connects only once, as under gVisor.
+    reuse: bool,
+    /// How a new socket last failed at once. A used one that fails otherwise is not believed.
+    plain_error: Option<Errno>,
+    put_back: Option<u16>,
+    answers: Answers,
+}
+
+impl Worker {
+    fn new(job: Arc<Job>, workers: usize, most_sockets: usize) -> Result<Self, Failure> {
+        let poller = epoll::create(epoll::CreateFlags::CLOEXEC);
+        Ok(Self {
+            poller: poller.map_err(|errno| Failure::Own(format!("watch sockets: {errno}")))?,
+            slots: Vec::new(),
+            free: Vec::new(),
+            most_sockets,
+            window: (job.tempo.window / workers).max(1),
+            recent: VecDeque::new(),
+            older: VecDeque::new(),
+            recent_count: 0,
+            aged_until: None,
+            smoothed_round_trip: Duration::ZERO,
+            reuse: true,
+            plain_error: None,
+            put_back: None,
+            answers: Answers::default(),
+            job,
+        })
+    }
+
+    /// Waits up to `wait` for answers, then sends more. Says how long to wait next, or `None` at the end.
+    fn step(&mut self, wait: Duration) -> Option<Duration> {
+        // Taken first, so that nothing counts as silent whose answer is waiting to be read.
+        let before = Instant::now();
+        self.read_answers(wait);
+        self.age(before);
+        let all_taken =
+            self.put_back.is_none() && self.job.taken.load(Ordering::Relaxed) >= self.job.ports.len();
+        if (all_taken && self.free.len() == self.slots.len()) || self.job.gate.clock().expired() {
+            return None;
+        }
+        let idle = self.job.tempo.recent.min(LONGEST_NAP);
+        for _ in 0..STEP {
+            if all_taken
+                || self.recent_count >= self.window
+                || (self.free.is_empty() && self.slots.len() >= self.most_sockets)
+            {
+                return Some(idle);
+            }
+            let paced = self.job.pace.try_take().and_then(|()| match self.job.to.ip().is_loopback() {
+                true => Ok(()),
+                false => self.job.gate.0.pace.try_take(),
+            });
+            if let Err(turn) = paced {
+                return Some(turn.min(LONGEST_NAP));
+            }
+            let next = || self.job.ports.get(self.job.taken.fetch_add(1, Ordering::Relaxed)).copied();
+            let Some(port) = self.put_back.take().or_else(next) else { break };
+            self.attempt(port);
+        }
+        Some(Duration::ZERO)
+    }
+
+    fn attempt(&mut self, port: u16) {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(Slot { socket: None, used: false, watched: false, waiting: None });
+            self.slots.len() - 1
+        });
+        if self.slots[index].socket.is_none() {
+            match open(Domain::for_address(self.job.to), Type::STREAM, None) {
+                Ok(socket) => {
+                    self.slots[index] =
+                        Slot { socket: Some(socket), used: false, watched: false, waiting: None }
+                }
+                Err(failure) => return self.lack(index, port, failure),
+            }
+        }
+        let (sent, used) = (Instant::now(), std::mem::replace(&mut self.slots[index].used, true));
+        let state = match self.connect(index, port) {
+            Err(Errno::INPROGRESS) => self.connect(index, port),
+            first if used && first.err().is_none_or(|errno| Some(errno) != self.plain_error) => {
+                // Only a new socket can tell whether that was about this port or the last one.
+                self.reuse &=
+                    !matches!(first, Ok(()) | Err(Errno::CONNABORTED | Errno::CONNREFUSED | Errno::ISCONN));
+                self.put_back = Some(port);
+                return self.release(index, false);
+            }
+            first => {
+                self.plain_error =
+                    first.err().filter(|errno| *errno != Errno::CONNREFUSED).or(self.plain_error);
+                first
+            }
+        };
+        if state != Err(Errno::ALREADY) {
+            return self.finish(index, port, state, Duration::ZERO);
+        }
+        let slot = &mut self.slots[index];
+        if let (Some(socket), false) = (&slot.socket, slot.watched) {
+            let interest = epoll::EventFlags::OUT | epoll::EventFlags::ET;
+            if let Err(errno) =
+                epoll::add(&self.poller, socket, epoll::EventData::new_u64(index as u64), interest)
+            {
+                return self.lack(index, port, Failure::Own(format!("watch a socket: {errno}")));
+            }
+        }
+        (slot.watched, slot.waiting) = (true, Some((port, sent)));
+        self.recent.push_back((index, sent));
+        self.recent_count += 1;
+    }
+
+    /// Out of descriptors or memory: goes on with the sockets that it has, if it has any.
+    fn lack(&mut self, index: usize, port: u16, failure: Failure) {
+        self.slots[index].socket = None;
+        if failure.own().is_some() && index > 0 && index + 1 == self.slots.len() {
+            self.slots.pop();
+            (self.most_sockets, self.put_back) = (index, Some(port));
+        } else {
+            self.free.push(index);
+            self.answers.record(port, Err(failure));
+        }
+    }
+
+    fn connect(&self, index: usize, port: u16) -> Result<(), Errno> {
+        let mut to = self.job.to;
+        to.set_port(port);
+        rustix::net::connect(self.slots[index].socket.as_ref().ok_or(Errno::BADF)?, &to)
+    }
+
+    fn read_answers(&mut self, mut wait: Duration) {
+        let mut space = [const { MaybeUninit::uninit() }; EVENTS];
+        loop {
+            let timeout = Timespec::try_from(std::mem::take(&mut wait)).unwrap_or_default();
+            let events: &[epoll::Event] = match epoll::wait(&self.poller, &mut space, Some(&timeout)) {
+                Ok((events, _)) => events,
+                Err(Errno::INTR) => continue,
+                Err(_) => return,
+            };
+            events.iter().for_each(|event| self.settle(event.data.u64() as usize));
+            if events.len() < EVENTS {
+                return;
+            }
+        }
+    }
+
+    /// Records the answer of a waiting socket, if it has one.
+    fn settle(&mut self, index: usize) {
+        let Some((port, sent)) = self.slots.get(index).and_then(|slot| slot.waiting) else { return };
+        let state = self.connect(index, port);
+        if state != Err(Errno::ALREADY) {
+            if self.aged_until.is_none_or(|aged| sent > aged) {
+                self.recent_count = self.recent_count.saturating_sub(1);
+            }
+            self.finish(index, port, state, sent.elapsed());
+        }
+    }
+
+    fn finish(&mut self, index: usize, port: u16, state: Result<(), Errno>, took: Duration) {
+        let connected = matches!(state, Ok(()) | Err(Errno::ISCONN));
+        let end = match state {
+            _ if connected && self.met_itself(index) => Err(Failure::Refused),
+            // A server that hangs up at once has still accepted.
+            Ok(()) | Err(Errno::ISCONN | Errno::CONNRESET | Errno::PIPE) => Ok(()),
+            Err(Errno::CONNREFUSED) => Err(Failure::Refused),
+            // The socket has lost its error, so it says nothing of the port.
+            Err(Errno::CONNABORTED) => Err(Failure::Silent),
+            Err(errno) => {
+                Err(Failure::from_io(format_args!("connect to {}", self.job.to.ip()), &errno.into()))
+            }
+        };
+        if matches!(end, Ok(()) | Err(Failure::Refused)) {
+            self.answers.round_trip = Some(self.answers.round_trip.map_or(took, |best| best.min(took)));
+            self.smoothed_round_trip = (self.smoothed_round_trip * 7 + took) / 8;
+        }
+        self.release(index, !connected && end.is_err());
+        self.answers.record(port, end);
+    }
+
+    /// On loopback a socket can be given the very port that it asks for.
+    fn met_itself(&self, index: usize) -> bool {
+        self.slots[index].socket.as_ref().is_some_and(|socket| {
+            let met = socket.local_addr().is_ok_and(|own| socket.peer_addr().is_ok_and(|peer| peer == own));
+            if met {
+                // Closing it abruptly leaves nothing in TIME_WAIT to block a server that wants the port.
+                let _ = socket.set_linger(Some(Duration::ZERO));
+            }
+            met
+        })
+    }
+
+    fn release(&mut self, index: usize, usable: bool) {
+        let slot = &mut self.slots[index];
+        slot.waiting = None;
+        if !(usable && self.reuse) {
+            slot.socket = None;
+        }
+        self.free.push(index);
+    }
+
+    fn age(&mut self, now: Instant) {
+        let recent = self.job.tempo.recent.max(self.smoothed_round_trip * 2);
+        let patience = self.job.tempo.patience.max((self.smoothed_round_trip * 4).min(LONGEST_PATIENCE));
+        let port_of = |slots: &[Slot], (index, sent): (usize, Instant)| {
+            slots.get(index)?.waiting.filter(|(_, since)| *since == sent).map(|(port, _)| port)
+        };
+        while let Some(entry) =
+            self.recent.pop_front_if(|(_, sent)| now.saturating_duration_since(*sent) >= recent)
+        {
+            self.aged_until = Some(entry.1);
+            if port_of(&self.slots, entry).is_some() {
+                self.recent_count = self.recent_count.saturating_sub(1);
+                self.older.push_back(entry);
+            }
+        }
+        while let Some(entry) =
+            self.older.pop_front_if(|(_, sent)| now.saturating_duration_since(*sent) >= patience)
+        {
+            if let Some(port) = port_of(&self.slots, entry) {
+                // Its own word is the last, so that a missed event cannot hide an open port.
+                let state = self.connect(entry.0, port);
+                if state != Err(Errno::ALREADY) {
+                    self.finish(entry.0, port, state, patience);
+                    continue;
+                }
+                let socket = self.slots[entry.0].socket.as_ref();
+                let given_up = socket.is_some_and(|socket| rustix::net::connect_unspec(socket).is_ok());
+                self.release(entry.0, given_up);
+                self.answers.record(port, Err(Failure::Silent));
+            }
+        }
+    }
+}
