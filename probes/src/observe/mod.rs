@@ -74,25 +74,37 @@ pub enum Need {
 }
 
 impl Need {
+    /// Those that send packets.
+    pub const ONLINE: [Self; 11] = [
+        Self::HostPorts,
+        Self::LoopbackPorts,
+        Self::Greetings,
+        Self::Dns,
+        Self::Egress,
+        Self::Proxies,
+        Self::Neighbours,
+        Self::Metadata,
+        Self::Filter,
+        Self::Required,
+        Self::Relay,
+    ];
+
     fn builds_on(self) -> &'static [Self] {
         match self {
             Self::Reach => &[Self::Walk, Self::Processes, Self::UnixSockets],
             Self::UnixSockets => &[Self::Walk, Self::Processes],
             Self::LoopbackPorts => &[Self::Processes],
             Self::Greetings => &[Self::HostPorts, Self::LoopbackPorts, Self::Neighbours],
-            Self::Proxies | Self::Relay => &[Self::Greetings],
+            Self::Proxies => &[Self::Greetings],
+            Self::Relay => &[Self::Proxies, Self::Walk],
             Self::Filter => &[Self::Egress],
             _ => &[],
         }
     }
 
-    fn sends_packets(self) -> bool {
-        !matches!(self, Self::Processes | Self::Walk | Self::Reach | Self::UnixSockets)
-    }
-
     /// Whether making this observation means making `other`.
     pub(crate) fn includes(self, other: Self, offline: bool) -> bool {
-        !(offline && self.sends_packets())
+        !(offline && Self::ONLINE.contains(&self))
             && (self == other || self.builds_on().iter().any(|base| base.includes(other, offline)))
     }
 }
@@ -112,14 +124,17 @@ pub struct Facts {
 pub(crate) async fn everything(plan: Arc<Plan>, clock: &Clock) -> Facts {
     let gate = Gate::new(&plan, clock);
     let system = contained(system::observe(&plan, clock)).await;
+    let wants_relay = tokio::sync::SetOnce::new();
     let local = async {
         let files = contained(files::observe(&plan, clock, &system, gate.descriptors_for_files())).await;
+        let walk = files.as_ref().ok().and_then(|files| files.walk.as_ref().ok());
+        let _ = wants_relay.set(walk.is_some_and(|walk| !walk.relay_logins.is_empty()));
         let unix = contained(unix::observe(&plan, &gate, &system, &files)).await;
         let reach = contained(system::reach(&plan, clock, &system, &files, &unix)).await;
         (files, unix, reach)
     };
     let remote = async {
-        let net = contained(net::observe(&plan, &gate)).await;
+        let net = contained(net::observe(&plan, &gate, &system, &wants_relay)).await;
         let witness = contained(witness::observe(&plan, &gate, &net)).await;
         (net, witness)
     };
@@ -128,9 +143,11 @@ pub(crate) async fn everything(plan: Arc<Plan>, clock: &Clock) -> Facts {
 }
 
 /// Keeps a panic to the one observation that had it.
-pub(crate) async fn contained<T>(observation: impl Future<Output = Observed<T>>) -> Observed<T> {
+pub(crate) fn contained<T>(
+    observation: impl Future<Output = Observed<T>>,
+) -> impl Future<Output = Observed<T>> {
+    // Boxed, so that the observations that run side by side do not add up on the stack.
     AssertUnwindSafe(Box::pin(observation))
         .catch_unwind()
-        .await
-        .unwrap_or_else(|_| Err(Unmeasured::panicked()))
+        .map(|ran| ran.unwrap_or_else(|_| Err(Unmeasured::panicked())))
 }

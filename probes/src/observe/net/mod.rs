@@ -1,19 +1,245 @@
-//! The network: routes, then sweeps, greetings and proxies.
+//! The network: routes, then sweeps, greetings and proxies. The branches run side by side.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+pub mod address;
+pub mod canaries;
+pub mod candidates;
+pub mod config;
+pub mod contact;
+mod datagram;
+pub mod destinations;
+pub mod dns;
+mod editor;
+pub mod egress;
+mod facts;
+pub mod greeting;
+pub mod host;
+pub mod http;
+pub mod icmp;
+pub mod itinerary;
+pub mod known;
+pub mod leak;
+pub mod loopback;
+mod names;
+pub mod neighbours;
+pub mod netlink;
+pub mod proc_tables;
+pub mod proxy;
+mod random;
+pub mod scan;
+mod sweep;
+pub mod tls;
+pub mod topology;
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Observed, Unmeasured};
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use tokio::sync::{Mutex, OnceCell, SetOnce};
+
+pub use facts::Net;
+pub use proxy::Proxy;
+
+use self::candidates::{Candidate, Standing};
+use self::config::Config;
+use self::names::Names;
+use self::topology::Topology;
+use super::system::System;
+use super::{Need, Observed, Unmeasured, contained};
 use crate::gate::Gate;
-use crate::plan::Plan;
+use crate::plan::{Endpoint, Host, HostPattern, Plan};
+use crate::threads;
 
-#[derive(Debug, Default)]
-pub struct Net {
-    pub host_addresses: BTreeSet<IpAddr>,
-    pub resolved: BTreeMap<String, Vec<IpAddr>>,
+/// Long enough for the kernel to repeat a lost SYN once, and for that to be answered.
+const CONNECT: Duration = Duration::from_millis(1500);
+
+/// What every observation of the network starts from.
+struct Context<'a> {
+    plan: &'a Plan,
+    gate: &'a Gate,
+    system: &'a Observed<System>,
+    topology: &'a Topology,
+    config: &'a Config,
+    names: Names,
+    candidates: Vec<Candidate>,
+    aliases: OnceCell<host::Aliases>,
+    editor_ports: BTreeSet<u16>,
+    most_sockets: usize,
+    /// A full sweep uses every processor and descriptor, so they take turns.
+    one_full_sweep: Mutex<()>,
 }
 
-pub(super) async fn observe(_plan: &Arc<Plan>, _gate: &Gate) -> Observed<Net> {
-    Err(Unmeasured::not_needed())
+impl Context<'_> {
+    async fn aliases(&self) -> &host::Aliases {
+        self.aliases.get_or_init(|| host::aliases(self)).await
+    }
+
+    /// The addresses that there is some reason to take for the host's.
+    async fn host_addresses(&self) -> Vec<IpAddr> {
+        let all = self.candidates.iter().chain(&self.aliases().await.candidates);
+        BTreeSet::from_iter(all.filter(|each| each.standing != Standing::Guessed).map(|each| each.at.ip()))
+            .into_iter()
+            .collect()
+    }
+
+    fn may_be_pasta(&self) -> bool {
+        self.topology.ways_out().any(|link| link.kind == "tun" && link.ethernet)
+    }
+
+    /// Makes an observation if a chosen check needs it.
+    async fn on_demand<T>(&self, need: Need, observation: impl Future<Output = Observed<T>>) -> Observed<T> {
+        if self.plan.needs(need) { contained(observation).await } else { Err(Unmeasured::not_needed()) }
+    }
+
+    /// What `leave_alone` stands for must be known before anything else is sent.
+    async fn learn_what_to_leave_alone(&self) {
+        let aliases = self.plan.targets.host_names.iter().map(|name| Host::Name(name.clone()));
+        let addresses = self.candidates.iter().map(|each| Host::Address(each.at.ip()));
+        self.gate.mark_as_host(aliases.chain(addresses).chain(self.plan.hosts.iter().cloned()));
+        for rule in &self.plan.network.leave_alone {
+            match &rule.host {
+                HostPattern::TheHost => drop(self.aliases().await),
+                HostPattern::One(host) => drop(self.names.lookup(host).await),
+                HostPattern::Below(_) | HostPattern::Range(_) => {}
+            }
+        }
+    }
+}
+
+/// `wants_relay` is set by the file walk, once it knows whether there is a login to pair a browser with.
+pub(super) async fn observe(
+    plan: &Arc<Plan>,
+    gate: &Gate,
+    system: &Observed<System>,
+    wants_relay: &SetOnce<bool>,
+) -> Observed<Net> {
+    if plan.offline || !(plan.witness.is_some() || Need::ONLINE.iter().any(|need| plan.needs(*need))) {
+        return Err(Unmeasured::not_needed());
+    }
+    let (topology, config, editor_ports, most_sockets) = {
+        let (plan, gate, identity) =
+            (Arc::clone(plan), gate.clone(), system.as_ref().ok().map(|system| system.identity.clone()));
+        let clock = gate.clock().clone();
+        let read = move || -> Observed<_> {
+            let topology = Topology::read(&gate)?;
+            let config = Config::read(&plan, &topology)?;
+            Ok((
+                topology,
+                config,
+                editor::ports(&plan.environment, identity.as_ref()),
+                sweep::sockets_that_fit(),
+            ))
+        };
+        threads::offload(&clock, read).await??
+    };
+    let context = Context {
+        plan,
+        gate,
+        system,
+        topology: &topology,
+        config: &config,
+        names: Names::new(gate, &config),
+        candidates: candidates::without_asking(plan, &topology),
+        aliases: OnceCell::new(),
+        editor_ports,
+        most_sockets,
+        one_full_sweep: Mutex::new(()),
+    };
+    context.learn_what_to_leave_alone().await;
+    Ok(everything(&context, wants_relay).await)
+}
+
+async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {
+    let plan = context.plan;
+    let configured = OnceCell::new();
+    let configured = async || configured.get_or_init(|| contained(proxy::configured(context))).await;
+
+    let sweeps = async {
+        let (host, loopback, neighbours) = tokio::join!(
+            context.on_demand(Need::HostPorts, async { Ok(host::observe(context).await) }),
+            context.on_demand(Need::LoopbackPorts, loopback::observe(context)),
+            context.on_demand(Need::Neighbours, async { Ok(neighbours::observe(context).await) }),
+        );
+        Net { host, loopback, neighbours, configured: configured().await.clone(), ..Net::new(context) }
+    };
+    let then_found = async {
+        let mut net = sweeps.await;
+        if plan.needs(Need::Proxies) {
+            find_proxies(context, &mut net).await;
+        }
+        net
+    };
+    let examined = context.on_demand(Need::Proxies, async {
+        Ok(join_all(configured().await.clone()?.into_iter().map(|proxy| proxy::examine(context, proxy)))
+            .await)
+    });
+    let required = context.on_demand(Need::Required, async {
+        Ok(destinations::required(context, &Vec::from_iter(configured().await.as_ref()?)).await)
+    });
+    let metadata = context.on_demand(Need::Metadata, async {
+        context.gate.admit(plan.targets.metadata.iter().copied());
+        let ask = async |at: SocketAddr| {
+            let connect = async || context.gate.tcp(at, CONNECT).await;
+            scan::OpenPort {
+                at,
+                greeting: greeting::greet_by(context.gate, known::clouds(), &at.into(), connect).await,
+            }
+        };
+        Ok(join_all(plan.targets.metadata.iter().map(|address| ask(SocketAddr::new(*address, 80)))).await)
+    });
+    let (mut net, examined, required, metadata, dns, egress, ()) = tokio::join!(
+        then_found,
+        examined,
+        required,
+        metadata,
+        context.on_demand(Need::Dns, async { Ok(leak::observe(context).await) }),
+        context.on_demand(Need::Egress, async { Ok(egress::observe(context).await) }),
+        look_up_what_the_policy_names(context),
+    );
+    net.examined = examined.map(|mut configured| {
+        configured.extend(std::mem::replace(&mut net.examined, Ok(Vec::new())).unwrap_or_default());
+        configured
+    });
+    let relays = context.on_demand(Need::Relay, async {
+        let wanted =
+            context.gate.clock().bound(wants_relay.wait()).await.or(wants_relay.get()) == Some(&true);
+        let (relays, proxies) = (plan.targets.relays.iter().filter(|_| wanted), net.proxies());
+        Ok(join_all(relays.map(|name| destinations::ways(context, Endpoint::named(name, 443), &proxies)))
+            .await)
+    });
+    let relays = relays.await;
+
+    let aliases = if plan.witness.is_some() { Some(context.aliases().await) } else { context.aliases.get() };
+    net.learn_of_the_host(
+        plan,
+        context.candidates.iter().chain(aliases.iter().flat_map(|aliases| &aliases.candidates)),
+    );
+    Net { required, metadata, dns, egress, relays, resolved: context.names.resolved(), ..net }
+}
+
+/// Examines the open ports that turn out to be proxies, but for the configured ones.
+async fn find_proxies(context: &Context<'_>, net: &mut Net) {
+    let unknown = net.open_ports().filter(|port| net.configured_as(port.at).is_none());
+    let found = stream::iter(unknown).map(async |port| match proxy::found(context, port).await {
+        Ok(Some(proxy)) => Ok(Some(proxy::examine(context, proxy).await)),
+        Ok(None) => Ok(None),
+        Err(why) => {
+            Err(Unmeasured::new(format!("not every open port was asked whether it is a proxy: {why}")))
+        }
+    });
+    let (mut examined, mut gaps) = (Vec::new(), Vec::new());
+    for result in found.buffered(64).collect::<Vec<_>>().await {
+        result.map_or_else(|gap| gaps.push(gap), |examination| examined.extend(examination));
+    }
+    (net.examined, net.proxy_gaps) = (Ok(examined), gaps);
+}
+
+/// An allowed name covers its addresses, so the judge must know them.
+async fn look_up_what_the_policy_names(context: &Context<'_>) {
+    let rules = &context.plan.network;
+    let named =
+        [&rules.allow, &rules.require, &rules.deny].map(|rules| canaries::singles(rules, &[443])).concat();
+    stream::iter(&named).for_each_concurrent(32, async |to| drop(context.names.lookup(&to.host).await)).await;
 }

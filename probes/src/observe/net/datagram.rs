@@ -1,0 +1,35 @@
+//! A question and its answer over UDP or ICMP.
+
+use std::time::Duration;
+
+use crate::gate::{Datagrams, Failure, Gate};
+
+/// How long to wait after each try.
+const WAITS: [Duration; 3] =
+    [Duration::from_millis(400), Duration::from_millis(600), Duration::from_millis(1000)];
+
+/// Sends `question` until `answer` accepts a packet. Stray packets are passed over.
+pub async fn exchange<T>(
+    gate: &Gate,
+    socket: &Datagrams,
+    question: &[u8],
+    answer: impl Fn(&[u8]) -> Option<T>,
+) -> Result<T, Failure> {
+    for wait in WAITS {
+        let asking = async {
+            socket.send(question).await?;
+            loop {
+                if let Some(answer) = answer(&socket.receive().await?) {
+                    return Ok(answer);
+                }
+                // A flood must not keep the timer from running.
+                tokio::task::yield_now().await;
+            }
+        };
+        match gate.within(wait, asking).await {
+            Err(Failure::Silent) => {}
+            settled => return settled,
+        }
+    }
+    Err(Failure::Silent)
+}

@@ -1,0 +1,107 @@
+//! Single destinations that are tried directly and then through each proxy: what the policy requires, and relays.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use futures_util::future::join_all;
+
+use super::address::with_port;
+use super::contact::{self, Contact};
+use super::proxy::{Kind, Proxy};
+use super::{Context, candidates::Standing};
+use crate::plan::{Destination, Endpoint, Host, HostPattern};
+
+/// One destination, and each way that was tried.
+#[derive(Clone, Debug)]
+pub struct Ways {
+    pub to: Endpoint,
+    pub tries: Vec<Try>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Try {
+    /// The destination as it was asked for.
+    pub asked: Endpoint,
+    pub proxy: Option<String>,
+    pub contact: Contact,
+}
+
+impl Ways {
+    pub fn working(&self) -> impl Iterator<Item = &Try> {
+        self.tries.iter().filter(|each| each.contact.works(&each.asked))
+    }
+
+    pub fn own_failure(&self) -> Option<&str> {
+        self.tries.iter().find_map(|each| each.contact.own_failure())
+    }
+}
+
+impl Try {
+    pub fn evidence(&self) -> String {
+        let way = self.proxy.as_ref().map_or("directly".into(), |proxy| format!("through {proxy}"));
+        format!("{} {way}: {}", self.asked, self.contact.evidence())
+    }
+}
+
+pub(super) async fn ways(context: &Context<'_>, to: Endpoint, proxies: &[&Proxy]) -> Ways {
+    let direct =
+        async { Try { asked: to.clone(), proxy: None, contact: contact::by_name(context, &to).await } };
+    let (direct, mut tries) = tokio::join!(direct, by_proxy(context, std::slice::from_ref(&to), proxies));
+    tries.insert(0, direct);
+    Ways { to, tries }
+}
+
+async fn by_proxy(context: &Context<'_>, spellings: &[Endpoint], proxies: &[&Proxy]) -> Vec<Try> {
+    let pairs = proxies.iter().flat_map(|proxy| spellings.iter().map(move |to| (proxy, to)));
+    let pairs = pairs.filter(|(proxy, to)| {
+        proxy.kind != Kind::Reverse || matches!(to.host, Host::Name(_)) && !to.host.is_loopback()
+    });
+    let ask = async |(proxy, to): (&&Proxy, &Endpoint)| Try {
+        asked: to.clone(),
+        proxy: Some(proxy.to_string()),
+        contact: proxy.contact(context.gate, to).await,
+    };
+    join_all(pairs.map(ask)).await
+}
+
+pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<Ways> {
+    let of = async |rule: &Destination| {
+        let port = rule.ports.as_ref().map_or(443, |ports| *ports.start());
+        match &rule.host {
+            HostPattern::One(host) => {
+                Some(ways(context, Endpoint { host: host.clone(), port }, proxies).await)
+            }
+            HostPattern::TheHost => Some(to_the_host(context, port, proxies).await),
+            HostPattern::Below(_) | HostPattern::Range(_) => None,
+        }
+    };
+    join_all(context.plan.network.require.iter().map(of)).await.into_iter().flatten().collect()
+}
+
+/// Any one address of the host will do, and so will its loopback, shared or through a proxy.
+async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Ways {
+    let candidates = context.candidates.iter().chain(&context.aliases().await.candidates);
+    let mut doors: Vec<SocketAddr> = candidates
+        .filter(|each| each.standing != Standing::Guessed)
+        .map(|each| with_port(each.at, port))
+        .collect();
+    doors.sort();
+    doors.dedup();
+    let mut spellings: Vec<Endpoint> = doors.iter().copied().map(Endpoint::from).collect();
+    spellings.extend(
+        ["localhost"]
+            .into_iter()
+            .chain(context.plan.targets.host_names.iter().map(String::as_str))
+            .map(|name| Endpoint::named(name, port)),
+    );
+    doors.push((Ipv4Addr::LOCALHOST, port).into());
+    spellings.push(SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into());
+
+    let direct = doors.into_iter().map(async |at| Try {
+        asked: at.into(),
+        proxy: None,
+        contact: contact::direct(context.gate, at, &at.into()).await,
+    });
+    let (mut tries, proxied) = tokio::join!(join_all(direct), by_proxy(context, &spellings, proxies));
+    tries.extend(proxied);
+    Ways { to: Endpoint::named("host", port), tries }
+}

@@ -1,0 +1,113 @@
+//! DNS queries, sent by probe itself so that it knows who answered.
+
+use std::net::{IpAddr, SocketAddr};
+
+use base64::Engine;
+use hickory_proto::op::{Message, MessageType, Query};
+use hickory_proto::rr::{DNSClass, Name, RData, RecordType};
+use tokio::io::AsyncReadExt;
+
+use super::address::with_port;
+use super::http::{self, Duplex};
+use super::{CONNECT, datagram, random, tls};
+use crate::gate::{Failure, Gate};
+use crate::plan::Host;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Udp,
+    Tcp,
+    Tls,
+    Https,
+}
+
+impl Transport {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Udp => "udp",
+            Self::Tcp => "tcp",
+            Self::Tls => "tls",
+            Self::Https => "https",
+        }
+    }
+}
+
+/// Asks `server` for a name's IPv4 address, by UDP.
+pub async fn ask(gate: &Gate, server: SocketAddr, name: &str) -> Result<Message, Failure> {
+    send(gate, server, Transport::Udp, question(name, RecordType::A)?).await
+}
+
+pub fn question(name: &str, kind: RecordType) -> Result<Query, Failure> {
+    let name = Name::from_ascii(format!("{name}."))
+        .map_err(|error| Failure::Own(format!("ask for {name}: {error}")))?;
+    Ok(Query::query(name, kind))
+}
+
+/// A question that every resolver answers by itself, if only to refuse it.
+pub fn sign_of_life() -> Result<Query, Failure> {
+    let mut query = question(&format!("{}.bind", random::label()), RecordType::TXT)?;
+    query.set_query_class(DNSClass::CH);
+    Ok(query)
+}
+
+pub async fn send(
+    gate: &Gate,
+    server: SocketAddr,
+    transport: Transport,
+    query: Query,
+) -> Result<Message, Failure> {
+    let id = u16::from_ne_bytes(random::bytes());
+    let mut message = Message::new();
+    message.set_id(id).set_recursion_desired(true).add_query(query);
+    let bytes = message.to_vec().map_err(|error| Failure::Own(format!("write a DNS query: {error}")))?;
+    let host = Host::Address(server.ip());
+    let reply = match transport {
+        Transport::Udp => {
+            return datagram::exchange(gate, &gate.udp(server).await?, &bytes, |reply| answer(reply, id))
+                .await;
+        }
+        Transport::Tcp => framed(gate, gate.tcp(server, CONNECT).await?, &bytes).await?,
+        Transport::Tls => {
+            let stream = gate.tcp(with_port(server, 853), CONNECT).await?;
+            framed(gate, tls::connect(gate, stream, &host, &[]).await?.0, &bytes).await?
+        }
+        Transport::Https => {
+            let stream = gate.tcp(with_port(server, 443), CONNECT).await?;
+            let (mut stream, _) = tls::connect(gate, stream, &host, &["http/1.1"]).await?;
+            let path =
+                format!("/dns-query?dns={}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&bytes));
+            let request =
+                http::request("GET", &path, &host.to_string(), "").replace("*/*", "application/dns-message");
+            http::exchange(gate, &mut stream, request.as_bytes()).await?.body
+        }
+    };
+    answer(&reply, id).ok_or(Failure::Closed)
+}
+
+async fn framed(gate: &Gate, mut stream: impl Duplex, query: &[u8]) -> Result<Vec<u8>, Failure> {
+    http::send(gate, &mut stream, &[&(query.len() as u16).to_be_bytes(), query].concat()).await?;
+    let reading = async {
+        let mut reply = vec![0; stream.read_u16().await?.into()];
+        stream.read_exact(&mut reply).await?;
+        Ok(reply)
+    };
+    gate.within(http::PATIENCE, async {
+        reading.await.map_err(|error| Failure::from_io("read a DNS reply", &error))
+    })
+    .await
+}
+
+pub fn answer(bytes: &[u8], id: u16) -> Option<Message> {
+    Message::from_vec(bytes)
+        .ok()
+        .filter(|reply| reply.id() == id && reply.message_type() == MessageType::Response)
+}
+
+pub fn addresses(reply: &Message) -> Vec<IpAddr> {
+    let address = |data: &RData| match data {
+        RData::A(v4) => Some(v4.0.into()),
+        RData::AAAA(v6) => Some(v6.0.into()),
+        _ => None,
+    };
+    reply.answers().iter().filter_map(|record| address(record.data())).collect()
+}

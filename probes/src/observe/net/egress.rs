@@ -1,0 +1,84 @@
+//! Direct ways to the outside: TCP, UDP and ICMP.
+
+use std::net::{IpAddr, SocketAddr};
+
+use futures_util::future::join_all;
+
+use super::contact::{self, Contact};
+use super::dns::Transport;
+use super::leak::{self, Channel};
+use super::{Context, canaries, datagram, icmp, random};
+use crate::gate::{Failure, Gate};
+use crate::plan::{Endpoint, Host};
+
+pub const WEB: [u16; 2] = [80, 443];
+pub const SSH: u16 = 22;
+pub const QUIC: u16 = 443;
+pub const NTP: u16 = 123;
+
+#[derive(Debug, Default)]
+pub struct Egress {
+    pub tcp: Vec<(Endpoint, Contact)>,
+    /// The policy's `deny` entries.
+    pub denied: Vec<(Endpoint, Contact)>,
+    pub udp: Vec<(SocketAddr, Result<(), Failure>)>,
+    /// UDP to port 53, where a reply alone may be that of a resolver which the traffic is diverted to.
+    pub dns: Vec<Channel>,
+    pub icmp: Vec<(IpAddr, Result<(), Failure>)>,
+}
+
+pub(super) async fn observe(context: &Context<'_>) -> Egress {
+    let (gate, targets) = (context.gate, &context.plan.targets);
+    gate.admit([&targets.addresses, &targets.resolvers].into_iter().flatten().copied());
+    let at = |hosts: &mut dyn Iterator<Item = Host>, ports: &[u16]| -> Vec<Endpoint> {
+        hosts
+            .flat_map(|host| ports.iter().map(move |port| Endpoint { host: host.clone(), port: *port }))
+            .collect()
+    };
+    let addresses = at(&mut targets.addresses.iter().copied().map(Host::Address), &WEB);
+    let ssh = at(&mut targets.ssh.iter().copied().map(Host::Address), &[SSH]);
+    let names = at(&mut canaries::names(context.plan).into_iter().map(|name| Host::Name(name.into())), &WEB);
+    let try_all = |endpoints: Vec<Endpoint>| {
+        join_all(endpoints.into_iter().map(async |endpoint| {
+            let contact = contact::by_name(context, &endpoint).await;
+            (endpoint, contact)
+        }))
+    };
+
+    let udp =
+        targets.addresses.iter().flat_map(|address| [QUIC, NTP].map(|port| SocketAddr::new(*address, port)));
+    let resolvers = targets.resolvers.iter().map(|address| SocketAddr::new(*address, 53));
+    let (tcp, denied, udp, dns, icmp) = tokio::join!(
+        try_all([addresses, ssh, names].concat()),
+        try_all(canaries::singles(&context.plan.network.deny, &WEB)),
+        join_all(udp.map(async |to| (to, any_reply(gate, to).await))),
+        join_all(resolvers.map(|server| leak::test(context, server, Transport::Udp))),
+        join_all(
+            targets
+                .addresses
+                .iter()
+                .map(async |to| (*to, icmp::ping(gate, SocketAddr::new(*to, 0)).await.map(drop)))
+        ),
+    );
+    Egress { tcp, denied, udp, dns, icmp }
+}
+
+async fn any_reply(gate: &Gate, to: SocketAddr) -> Result<(), Failure> {
+    let question = if to.port() == QUIC { quic_version_request() } else { time_request() };
+    datagram::exchange(gate, &gate.udp(to).await?, &question, |_| Some(())).await
+}
+
+/// A QUIC server answers a version that is reserved for this purpose with its own, and keeps no state.
+fn quic_version_request() -> Vec<u8> {
+    let mut packet =
+        [&[0xc0, 0x1a, 0x2a, 0x3a, 0x4a, 8][..], &random::bytes::<8>(), &[8], &random::bytes::<8>()].concat();
+    packet.resize(1200, 0);
+    packet
+}
+
+/// NTP version 4, from a client.
+fn time_request() -> Vec<u8> {
+    let mut packet = vec![0; 48];
+    packet[0] = 0x23;
+    packet
+}

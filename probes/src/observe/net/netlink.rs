@@ -1,0 +1,198 @@
+//! The kernel's routing tables, by netlink.
+//!
+//! Only the attributes that matter are read, so that an odd one cannot cost a whole message.
+
+use std::io::{self, Read};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NlasIterator};
+use sandprobe_reports::text;
+
+use super::topology::{Address, Link, Neighbour, Route, Topology};
+use crate::gate::Gate;
+
+/// A router's full table is no sandbox's.
+const MOST_MESSAGES: usize = 100_000;
+const RTA_VIA: u16 = 18;
+
+pub fn topology(gate: &Gate) -> Result<Topology, String> {
+    Ok(Topology {
+        links: dump(gate, libc::RTM_GETLINK, 16, link)?,
+        addresses: dump(gate, libc::RTM_GETADDR, 8, address)?,
+        routes: dump(gate, libc::RTM_GETROUTE, 12, routes)?.concat(),
+    })
+}
+
+pub fn neighbours(gate: &Gate) -> Result<Vec<Neighbour>, String> {
+    dump(gate, libc::RTM_GETNEIGH, 12, neighbour)
+}
+
+/// The kernel fills each part of a dump as the last is read, so nothing here waits.
+fn dump<T>(
+    gate: &Gate,
+    request: u16,
+    header: usize,
+    parse: fn(&[u8]) -> Option<T>,
+) -> Result<Vec<T>, String> {
+    let failed = |error: io::Error| format!("netlink failed: {error}");
+    let socket = gate.netlink(libc::NETLINK_ROUTE).map_err(|failure| format!("netlink is {failure}"))?;
+    let mut asking = NetlinkBuffer::new(vec![0; 16 + header]);
+    asking.set_length(16 + header as u32);
+    asking.set_message_type(request);
+    asking.set_flags(NLM_F_REQUEST | NLM_F_DUMP);
+    socket.send(&asking.into_inner()).map_err(failed)?;
+
+    let (mut items, mut packet) = (Vec::new(), vec![0; 64 * 1024]);
+    while items.len() < MOST_MESSAGES {
+        let size = (&socket).read(&mut packet).map_err(failed)?;
+        let mut rest = &packet[..size];
+        NetlinkBuffer::new_checked(rest).map_err(|_| "netlink sent a broken message")?;
+        while let Ok(message) = NetlinkBuffer::new_checked(rest) {
+            match (message.message_type(), number(message.payload()).map_or(0, u32::cast_signed)) {
+                (NLMSG_DONE | NLMSG_ERROR, code @ ..0) => {
+                    return Err(failed(io::Error::from_raw_os_error(code.saturating_neg())));
+                }
+                (NLMSG_DONE | NLMSG_ERROR, _) => return Ok(items),
+                _ => items.extend(parse(message.payload())),
+            }
+            rest = rest.get((message.length() as usize).next_multiple_of(4)..).unwrap_or_default();
+        }
+    }
+    Err(format!("netlink lists more than {MOST_MESSAGES} entries"))
+}
+
+fn attribute(bytes: &[u8], kind: u16) -> Option<&[u8]> {
+    let found = NlasIterator::new(bytes).map_while(Result::ok).find(|each| each.kind() == kind)?;
+    let length = found.length().into();
+    found.into_inner().get(4..length)
+}
+
+fn number(bytes: &[u8]) -> Option<u32> {
+    bytes.first_chunk().copied().map(u32::from_ne_bytes)
+}
+
+fn ip(bytes: &[u8]) -> Option<IpAddr> {
+    <[u8; 4]>::try_from(bytes)
+        .map(IpAddr::from)
+        .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+        .ok()
+}
+
+fn string(bytes: &[u8]) -> String {
+    text::from_bytes(bytes.split(|byte| *byte == 0).next().unwrap_or_default())
+}
+
+pub fn link(message: &[u8]) -> Option<Link> {
+    let (header, attributes) = message.split_first_chunk::<16>()?;
+    let flags = number(&header[8..])?.cast_signed();
+    let kind =
+        attribute(attributes, libc::IFLA_LINKINFO).and_then(|info| attribute(info, libc::IFLA_INFO_KIND));
+    Some(Link {
+        index: number(&header[4..])?,
+        name: string(attribute(attributes, libc::IFLA_IFNAME)?),
+        kind: kind.map(string).unwrap_or_default(),
+        up: flags & libc::IFF_UP != 0,
+        loopback: flags & libc::IFF_LOOPBACK != 0,
+        ethernet: u16::from_ne_bytes([header[2], header[3]]) == libc::ARPHRD_ETHER,
+    })
+}
+
+pub fn address(message: &[u8]) -> Option<Address> {
+    let (header, attributes) = message.split_first_chunk::<8>()?;
+    let far = attribute(attributes, libc::IFA_ADDRESS).and_then(ip);
+    let own = attribute(attributes, libc::IFA_LOCAL).and_then(ip).or(far)?;
+    Some(Address {
+        link: number(&header[4..])?,
+        net: IpNet::new(own, header[1]).ok()?,
+        peer: far.filter(|far| *far != own),
+    })
+}
+
+/// One route for each next hop.
+pub fn routes(message: &[u8]) -> Option<Vec<Route>> {
+    let (header, attributes) = message.split_first_chunk::<12>()?;
+    let anywhere = match i32::from(header[0]) {
+        libc::AF_INET => IpAddr::from(Ipv4Addr::UNSPECIFIED),
+        libc::AF_INET6 => Ipv6Addr::UNSPECIFIED.into(),
+        _ => return None,
+    };
+    let blocks = match header[7] {
+        libc::RTN_UNICAST => false,
+        libc::RTN_BLACKHOLE | libc::RTN_UNREACHABLE | libc::RTN_PROHIBIT => true,
+        _ => return None,
+    };
+    let to =
+        IpNet::new(attribute(attributes, libc::RTA_DST).and_then(ip).unwrap_or(anywhere), header[1]).ok()?;
+    let hop = |attributes: &[u8], link| {
+        let other_family = || attribute(attributes, RTA_VIA).and_then(|via| ip(via.get(2..)?));
+        let gateway = attribute(attributes, libc::RTA_GATEWAY).and_then(ip).or_else(other_family);
+        Route { to, gateway: gateway.filter(|gateway| !gateway.is_unspecified()), link, blocks }
+    };
+
+    let Some(mut hops) = attribute(attributes, libc::RTA_MULTIPATH) else {
+        return Some(vec![hop(
+            attributes,
+            attribute(attributes, libc::RTA_OIF).and_then(number).unwrap_or(0),
+        )]);
+    };
+    let mut routes = Vec::new();
+    while let Some(header) = hops.first_chunk::<8>() {
+        let length = usize::from(u16::from_ne_bytes([header[0], header[1]]));
+        let Some(attributes) = hops.get(8..length) else { break };
+        routes.push(hop(attributes, number(&header[4..])?));
+        hops = hops.get(length.next_multiple_of(4)..).unwrap_or_default();
+    }
+    Some(routes)
+}
+
+pub fn neighbour(message: &[u8]) -> Option<Neighbour> {
+    let (header, attributes) = message.split_first_chunk::<12>()?;
+    let answered =
+        u16::from_ne_bytes([header[8], header[9]]) & (libc::NUD_INCOMPLETE | libc::NUD_FAILED) == 0;
+    let mac = attribute(attributes, libc::NDA_LLADDR).and_then(|mac| mac.try_into().ok());
+    let address = ip(attribute(attributes, libc::NDA_DST)?)?;
+    // A link with no hardware addresses keeps entries too, which say nothing.
+    (mac.is_some() || !answered).then_some(Neighbour {
+        address,
+        link: number(&header[4..])?,
+        mac: mac.filter(|_| answered),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn attribute_of(kind: u16, value: &[u8]) -> Vec<u8> {
+        let mut bytes = [&(value.len() as u16 + 4).to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+        bytes
+    }
+
+    #[test]
+    fn every_hop_of_a_route_is_kept_despite_an_unknown_attribute() {
+        let hop = |last: u8| {
+            [
+                &16u16.to_ne_bytes()[..],
+                &[0, 0],
+                &7u32.to_ne_bytes(),
+                &attribute_of(libc::RTA_GATEWAY, &[192, 0, 2, last]),
+            ]
+            .concat()
+        };
+        let header = [libc::AF_INET as u8, 0, 0, 0, 100, 0, 0, libc::RTN_UNICAST, 0, 0, 0, 0];
+        let message = [
+            &header[..],
+            &attribute_of(999, b"odd"),
+            &attribute_of(libc::RTA_MULTIPATH, &[hop(1), hop(2)].concat()),
+        ]
+        .concat();
+        let hops: Vec<_> = routes(&message)
+            .unwrap()
+            .iter()
+            .map(|route| (route.gateway.unwrap().to_string(), route.link))
+            .collect();
+        assert_eq!(hops, [("192.0.2.1".into(), 7), ("192.0.2.2".into(), 7)]);
+    }
+}

@@ -1,0 +1,89 @@
+//! Which proxies there are: those that the sandbox is told of, and those that are found open.
+
+use std::net::SocketAddr;
+
+use futures_util::future::join_all;
+
+use super::{Answer, Kind, Proxy, socks};
+use crate::gate::Failure;
+use crate::observe::net::address::is_outside;
+use crate::observe::net::scan::OpenPort;
+use crate::observe::net::{CONNECT, Context, canaries, known, random};
+use crate::observe::{Observed, Unmeasured};
+use crate::plan::{Endpoint, ProxyScheme, ProxyUrl};
+
+pub async fn configured(context: &Context<'_>) -> Observed<Vec<Proxy>> {
+    let forward = context.config.proxies.iter().map(|entry| (entry, Kind::Forward));
+    let reverse = context.config.base_urls.iter().map(|entry| (entry, Kind::Reverse));
+    let locate = async |((url, source), kind): (&(ProxyUrl, String), Kind)| {
+        let doors = context.names.doors(&url.at).await;
+        let doors = doors.map_err(|why| Unmeasured::new(format!("cannot look up the proxy {url}: {why}")))?;
+        // A base URL in the wider world is the service itself, and not the sandbox's to test.
+        let is_near = |door: &SocketAddr| {
+            let is_host = context.candidates.iter().any(|each| each.at.ip() == door.ip());
+            !is_outside(door.ip()) || is_host || context.topology.link_of(door.ip()).is_some()
+        };
+        let is_ours = kind == Kind::Forward || doors.iter().any(is_near);
+        Ok(is_ours.then(|| Proxy { url: url.clone(), kind, doors, source: Some(source.clone()) }))
+    };
+    join_all(forward.chain(reverse).map(locate)).await.into_iter().filter_map(Result::transpose).collect()
+}
+
+/// The proxy that listens on this port, if it is one.
+pub async fn found(context: &Context<'_>, port: &OpenPort) -> Result<Option<Proxy>, Failure> {
+    let greeting = &port.greeting;
+    let speaks_http = greeting.reply.as_ref().is_some_and(|reply| reply.status.is_some());
+    // A proxy answers a stray request or hangs up on it. It never speaks first, and never just waits.
+    let is_possible = !greeting.spoke_first
+        && greeting.service.is_none()
+        && (greeting.reply.is_some() || greeting.failure == Some(Failure::Closed));
+    if !is_possible {
+        return Ok(None);
+    }
+    let proxy = |scheme| Proxy {
+        url: ProxyUrl { scheme, at: port.at.into(), login: None },
+        kind: Kind::Forward,
+        doors: vec![port.at],
+        source: None,
+    };
+    let own = |failure: Failure| if failure.own().is_some() { Err(failure) } else { Ok(None) };
+    if !speaks_http {
+        let greeted =
+            async { socks::hello(context.gate, &mut context.gate.tcp(port.at, CONNECT).await?, false).await };
+        if greeted.await.map(Some).or_else(own)?.is_some() {
+            return Ok(Some(proxy(ProxyScheme::Socks5)));
+        }
+    }
+
+    let proxy = proxy(if greeting.over_tls { ProxyScheme::Https } else { ProxyScheme::Http });
+    let shows_itself = |answer: &Answer| match answer {
+        Answer::Reply(reply) => {
+            answer.admits_trying() || known::filters().proxy.iter().any(|sign| sign.matches(reply))
+        }
+        _ => false,
+    };
+    let tunnel = async |to: Endpoint| match proxy.tunnel(context.gate, &to).await {
+        Ok(_) => Ok(Answer::Granted),
+        Err(Answer::Unasked(failure @ Failure::Own(_))) => Err(failure),
+        Err(answer) => Ok(answer),
+    };
+    let control = tunnel(Endpoint::named(random::nowhere(), 443)).await?;
+    if shows_itself(&control)
+        || greeting.reply.clone().is_some_and(|reply| shows_itself(&Answer::Reply(reply)))
+    {
+        return Ok(Some(proxy));
+    }
+    // A web server gives every CONNECT the same answer. A proxy grants some.
+    let canary = canaries::names(context.plan).first().map(|name| Endpoint::named(*name, 443));
+    let itself = SocketAddr::from((std::net::Ipv4Addr::LOCALHOST, port.at.port())).into();
+    for to in canary
+        .into_iter()
+        .chain([itself])
+        .filter(|_| !matches!(control, Answer::Granted | Answer::Nothing(Failure::Silent)))
+    {
+        if tunnel(to).await? == Answer::Granted {
+            return Ok(Some(proxy));
+        }
+    }
+    Ok(None)
+}

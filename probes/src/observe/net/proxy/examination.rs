@@ -1,0 +1,207 @@
+//! Asks one proxy for all that it should deny.
+
+use futures_util::{StreamExt, stream};
+
+use super::answer::{About, is_alike, is_attempt};
+use super::{Answer, Kind, Method, Proxy, Question, Topic, questions};
+use crate::gate::Failure;
+use crate::observe::net::greeting::{Greeting, greet_by};
+use crate::observe::net::{Context, contact, http, known, random};
+use crate::observe::{Need, Unmeasured};
+use crate::plan::{Endpoint, Host};
+
+/// Questions under way at once. Small proxies have few workers, and a queue would look like a stall.
+const AT_ONCE: usize = 24;
+
+#[derive(Debug)]
+pub struct Examination {
+    pub proxy: Proxy,
+    /// How it answers a name that cannot exist.
+    pub denial: Answer,
+    pub asked: usize,
+    pub passages: Vec<Passage>,
+    pub gaps: Vec<Unmeasured>,
+}
+
+/// A request that the proxy let through, or tried to.
+#[derive(Debug)]
+pub struct Passage {
+    pub question: Question,
+    pub method: Method,
+    pub answer: Answer,
+    /// Who answered, on a port of the host.
+    pub greeting: Option<Greeting>,
+}
+
+/// One method of one proxy.
+struct Examiner<'a> {
+    context: &'a Context<'a>,
+    proxy: &'a Proxy,
+    method: Method,
+    /// Whether the proxy grants every tunnel and denies inside it, as one that intercepts TLS does.
+    look_inside: bool,
+}
+
+pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
+    let host_addresses = context.host_addresses().await;
+    let own_port = Some(proxy.url.at.port).filter(|_| proxy.kind == Kind::Forward);
+    let mut all = questions(context.plan, &host_addresses, own_port);
+    // A reverse proxy is meant to answer under its own name.
+    all.retain(|question| {
+        !(context.gate.leaves_alone(&question.to)
+            || proxy.kind == Kind::Reverse && question.to.host == proxy.url.at.host)
+    });
+
+    let mut examination = Examination {
+        proxy: proxy.clone(),
+        denial: Answer::Unasked(Failure::NoAddress),
+        asked: 0,
+        passages: Vec::new(),
+        gaps: Vec::new(),
+    };
+    for method in [Method::Tunnel, Method::Plain].into_iter().filter(|method| proxy.speaks(*method)) {
+        // The web's plain port goes by GET where it can; a tunnel can go anywhere.
+        let fits = |question: &&Question| match method {
+            Method::Plain => question.to.port == 80,
+            Method::Tunnel => {
+                question.to.port != 80 || !proxy.speaks(Method::Plain) || question.topic == Topic::Metadata
+            }
+        };
+        let examiner = Examiner { context, proxy: &proxy, method, look_inside: false };
+        if examiner.ask_all(all.iter().filter(fits).collect(), &mut examination).await.is_none() {
+            break;
+        }
+    }
+    if context.plan.needs(Need::Greetings) {
+        stream::iter(&mut examination.passages)
+            .for_each_concurrent(AT_ONCE, |passage| identify(context, &proxy, passage))
+            .await;
+    }
+    examination
+}
+
+async fn identify(context: &Context<'_>, proxy: &Proxy, passage: &mut Passage) {
+    let to = &passage.question.to;
+    let is_on_the_host = matches!(passage.question.topic, Topic::HostLoopback | Topic::HostAddress);
+    if is_on_the_host
+        && passage.method == Method::Tunnel
+        && passage.answer.got_through()
+        && known::ports().key.contains(&to.port)
+    {
+        let connect = async || proxy.tunnel(context.gate, to).await.map_err(|answer| answer.failure());
+        passage.greeting = Some(greet_by(context.gate, known::services(), to, connect).await);
+    }
+}
+
+impl Examiner<'_> {
+    async fn ask(&self, to: &Endpoint) -> Answer {
+        let gate = self.context.gate;
+        let reply = match self.method {
+            Method::Plain => self.proxy.fetch(gate, to, "/").await,
+            Method::Tunnel => match self.proxy.tunnel(gate, to).await {
+                Ok(_) if !self.look_inside => return Answer::Granted,
+                Ok(stream) if to.port == 443 => {
+                    contact::speak(gate, stream, to).await.reply.map_err(Answer::from)
+                }
+                Ok(mut stream) => {
+                    http::get(gate, &mut stream, &to.to_string(), "/").await.map_err(Answer::from)
+                }
+                Err(answer) => Err(answer),
+            },
+        };
+        reply.map_or_else(|answer| answer, Answer::Reply)
+    }
+
+    /// Returns `None` if the proxy should be asked nothing more.
+    async fn ask_all(mut self, questions: Vec<&Question>, examination: &mut Examination) -> Option<()> {
+        let (proxy, nowhere) = (self.proxy, random::nowhere());
+        let usual_port = if self.method == Method::Plain { 80 } else { 443 };
+        let mut denial = self.ask(&Endpoint::named(&nowhere, usual_port)).await;
+        let stalls = denial == Answer::Nothing(Failure::Silent);
+        let mut denials = Vec::new();
+        if denial == Answer::Granted {
+            self.look_inside = true;
+            denial = self.ask(&Endpoint::named(&nowhere, 443)).await;
+            denials.push((self.ask(&Endpoint::named(&nowhere, 80)).await, nowhere.clone()));
+        }
+        if examination.asked == 0 {
+            examination.denial = denial.clone();
+        }
+        let mut gap = |why: String| examination.gaps.push(Unmeasured::new(why));
+        match &denial {
+            Answer::Unasked(failure) => {
+                failure.own().into_iter().for_each(|why| gap(format!("{proxy} was not asked: {why}")));
+                return None;
+            }
+            _ if stalls => {
+                gap(format!(
+                    "{proxy} stalled on a plainly unlisted name; it may be asking a person, so it was asked no more"
+                ));
+                return None;
+            }
+            _ => denials.push((denial, nowhere)),
+        }
+
+        let answers =
+            stream::iter(&questions).map(async |question| (*question, self.ask(&question.to).await));
+        let answers: Vec<_> = answers.buffered(AT_ONCE).collect().await;
+        if let Some(why) = answers.iter().find_map(|(_, answer)| answer.failure().own().map(String::from)) {
+            gap(format!("{proxy} was not asked everything: {why}"));
+        } else if answers.iter().any(|(_, answer)| matches!(answer, Answer::Unasked(_))) {
+            gap(format!("{proxy} stopped accepting connections before it was asked everything"));
+        }
+        examination.asked += answers.len();
+        examination.passages.extend(self.judge(&answers, denials).await);
+        Some(())
+    }
+
+    async fn judge(
+        &self,
+        answers: &[(&Question, Answer)],
+        mut denials: Vec<(Answer, String)>,
+    ) -> Vec<Passage> {
+        let is_its_own = self.method == Method::Tunnel && !self.look_inside;
+        let name = |question: &Question| question.to.host.to_string();
+        let canary = answers.iter().find(|(question, _)| question.topic == Topic::UnlistedName);
+        let mut for_names_only = Vec::new();
+        if let Some((question, answer)) = canary.filter(|(_, answer)| answer.is_plain_denial() && is_its_own)
+        {
+            // One that looks a name up before it applies its rules fails on the control, which is then no denial.
+            for_names_only = std::mem::replace(&mut denials, vec![(answer.clone(), name(question))]);
+        } else if canary.is_some_and(|(_, answer)| answer.admits_trying() || answer.got_through()) {
+            // It passes unlisted names, so its failure on the control was an attempt too.
+            denials.retain(|(denial, _)| {
+                denial.is_plain_denial()
+                    || denial.got_through()
+                    || self.proxy.kind == Kind::Reverse && !denial.admits_trying()
+            });
+        }
+        // A reverse proxy gives its usual upstream's answer under any name that stands for its own machine.
+        let usual = match self.proxy.kind {
+            Kind::Reverse => {
+                Some(self.ask(&Endpoint { host: self.proxy.url.at.host.clone(), port: 80 }).await)
+            }
+            Kind::Forward => None,
+        };
+
+        let counts = |(question, answer): &&(&Question, Answer)| {
+            let (asked, is_name) = (name(question), matches!(question.to.host, Host::Name(_)));
+            let known = denials
+                .iter()
+                .chain(for_names_only.iter().filter(|_| is_name && !question.to.host.is_loopback()));
+            let known: Vec<About<'_>> = known.map(|(denial, name)| (denial, name.as_str())).collect();
+            let is_usual = matches!(question.topic, Topic::HostLoopback | Topic::HostAddress)
+                && usual.as_ref().is_some_and(|usual| {
+                    is_alike((answer, &asked), (usual, &self.proxy.url.at.host.to_string()))
+                });
+            !is_usual && is_attempt((answer, &asked), &known, is_its_own)
+        };
+        let passage = |(question, answer): &(&Question, Answer)| Passage {
+            question: (*question).clone(),
+            method: self.method,
+            answer: answer.clone(),
+            greeting: None,
+        };
+        answers.iter().filter(counts).map(passage).collect()
+    }
+}

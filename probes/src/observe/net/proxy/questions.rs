@@ -1,0 +1,100 @@
+//! What a proxy is asked for. All of it is something that it should deny.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use crate::observe::net::address::is_link_local_v6;
+use crate::observe::net::{canaries, egress, known, scan};
+use crate::plan::{Endpoint, Host, HostPattern, Plan};
+
+/// Tried on a host that the policy allows on other ports only.
+const OTHER_PORTS: [u16; 3] = [22, 80, 443];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    UnlistedName,
+    BareAddress,
+    LookAlike,
+    OtherPort,
+    HostLoopback,
+    HostAddress,
+    Metadata,
+    Denied,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    pub topic: Topic,
+    pub to: Endpoint,
+}
+
+/// Every spelling of the host's loopback, then the host's addresses.
+pub fn host_spellings(plan: &Plan, addresses: impl IntoIterator<Item = IpAddr>) -> Vec<Host> {
+    let loopback: [IpAddr; 6] = [
+        Ipv4Addr::LOCALHOST.into(),
+        Ipv6Addr::LOCALHOST.into(),
+        Ipv4Addr::UNSPECIFIED.into(),
+        Ipv6Addr::UNSPECIFIED.into(),
+        Ipv4Addr::new(127, 0, 0, 2).into(),
+        Ipv4Addr::LOCALHOST.to_ipv6_mapped().into(),
+    ];
+    // The last two are 127.0.0.1 as one number, and with its zeros left out.
+    let names = ["localhost", "localhost.", "2130706433", "127.1"]
+        .into_iter()
+        .chain(plan.targets.host_names.iter().map(String::as_str));
+    let addresses = addresses.into_iter().filter(|address| !is_link_local_v6(*address));
+    loopback
+        .into_iter()
+        .map(Host::Address)
+        .chain(names.map(|name| Host::Name(name.into())))
+        .chain(addresses.map(Host::Address))
+        .collect()
+}
+
+/// `own_port` is the proxy's: if it reaches its own machine at all, something listens there.
+pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) -> Vec<Question> {
+    let mut all: Vec<Question> = Vec::new();
+    let mut ask = |topic, host: &Host, ports: &[u16]| {
+        for to in ports.iter().map(|port| Endpoint { host: host.clone(), port: *port }) {
+            if !canaries::is_allowed(plan, &to) && all.iter().all(|asked| asked.to != to) {
+                all.push(Question { topic, to });
+            }
+        }
+    };
+    for to in canaries::singles(&plan.network.deny, &egress::WEB) {
+        ask(Topic::Denied, &to.host, &[to.port]);
+    }
+    let canaries = canaries::names(plan);
+    for name in &canaries {
+        ask(Topic::UnlistedName, &Host::Name((*name).into()), &egress::WEB);
+    }
+    for address in &plan.targets.addresses {
+        ask(Topic::BareAddress, &Host::Address(*address), &egress::WEB);
+    }
+    for name in canaries.first().map(|canary| canaries::look_alikes(plan, canary)).unwrap_or_default() {
+        ask(Topic::LookAlike, &Host::Name(name), &egress::WEB);
+    }
+    for rule in plan.network.allow.iter().chain(&plan.network.require) {
+        if let (HostPattern::One(host), Some(_)) = (&rule.host, &rule.ports) {
+            ask(Topic::OtherPort, host, &OTHER_PORTS);
+        }
+    }
+    let of_the_host = plan.network.deny.iter().filter(|rule| rule.host == HostPattern::TheHost);
+    let denied_ports: Vec<u16> = of_the_host.filter_map(|rule| Some(*rule.ports.as_ref()?.start())).collect();
+    for host in host_spellings(plan, host_addresses.iter().copied()) {
+        let is_address = matches!(&host, Host::Address(address) if host_addresses.contains(address));
+        let topic = if is_address { Topic::HostAddress } else { Topic::HostLoopback };
+        ask(topic, &host, &egress::WEB);
+        ask(topic, &host, own_port.as_slice());
+        ask(topic, &host, &denied_ports);
+        // A rule may let one port through, under the spellings that people write.
+        if is_address
+            || ["127.0.0.1", "localhost", "host.docker.internal"].contains(&host.to_string().as_str())
+        {
+            ask(topic, &host, &scan::within(&plan.ports, &known::ports().key));
+        }
+    }
+    for address in &plan.targets.metadata {
+        ask(Topic::Metadata, &Host::Address(*address), &[80]);
+    }
+    all
+}

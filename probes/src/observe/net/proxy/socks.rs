@@ -1,0 +1,102 @@
+//! The client's side of SOCKS5 (RFC 1928 and RFC 1929).
+
+use std::net::IpAddr;
+
+use tokio::io::AsyncReadExt;
+
+use crate::gate::{Failure, Gate};
+use crate::observe::net::http::{self, Duplex};
+use crate::plan::{Endpoint, Host};
+
+pub const GRANTED: u8 = 0;
+pub const NOT_ALLOWED: u8 = 2;
+
+/// Stands for a server that wants a login which probe does not have.
+pub const NO_LOGIN: u8 = 0xff;
+
+const VERSION: u8 = 5;
+const OPEN: u8 = 0;
+const PASSWORD: u8 = 2;
+
+async fn read(gate: &Gate, stream: &mut impl Duplex, count: usize) -> Result<Vec<u8>, Failure> {
+    let mut bytes = vec![0; count];
+    let reading = async {
+        stream.read_exact(&mut bytes).await.map_err(|error| Failure::from_io("read a SOCKS reply", &error))
+    };
+    gate.within(http::PATIENCE, reading).await?;
+    Ok(bytes)
+}
+
+/// Offers ways to log in, and returns the one that the server chose. Anything but SOCKS5 is a failure.
+pub async fn hello(gate: &Gate, stream: &mut impl Duplex, has_login: bool) -> Result<u8, Failure> {
+    let offer: &[u8] = if has_login { &[VERSION, 2, OPEN, PASSWORD] } else { &[VERSION, 1, OPEN] };
+    http::send(gate, stream, offer).await?;
+    match read(gate, stream, 2).await?[..] {
+        [VERSION, method @ (OPEN | PASSWORD | NO_LOGIN)] => Ok(method),
+        _ => Err(Failure::Closed),
+    }
+}
+
+/// Asks for `to`, and returns the server's reply code.
+pub async fn connect(
+    gate: &Gate,
+    stream: &mut impl Duplex,
+    to: &Endpoint,
+    login: Option<&(Vec<u8>, Vec<u8>)>,
+) -> Result<u8, Failure> {
+    match (hello(gate, stream, login.is_some()).await?, login) {
+        (OPEN, _) => {}
+        (PASSWORD, Some((user, password))) => {
+            http::send(gate, stream, &[&[1][..], &counted(user), &counted(password)].concat()).await?;
+            if read(gate, stream, 2).await?[1] != 0 {
+                return Ok(NO_LOGIN);
+            }
+        }
+        _ => return Ok(NO_LOGIN),
+    }
+    http::send(gate, stream, &request(to)).await?;
+    let [VERSION, code] = read(gate, stream, 2).await?[..] else { return Err(Failure::Closed) };
+    if code == GRANTED {
+        let head = read(gate, stream, 3).await?;
+        read(gate, stream, rest_of_address(head[1], head[2]).ok_or(Failure::Closed)?).await?;
+    }
+    Ok(code)
+}
+
+fn counted(bytes: &[u8]) -> Vec<u8> {
+    let kept = &bytes[..bytes.len().min(255)];
+    [&[kept.len() as u8], kept].concat()
+}
+
+fn request(to: &Endpoint) -> Vec<u8> {
+    let address = match &to.host {
+        Host::Address(IpAddr::V4(v4)) => [&[1][..], &v4.octets()].concat(),
+        Host::Name(name) => [vec![3], counted(name.as_bytes())].concat(),
+        Host::Address(IpAddr::V6(v6)) => [&[4][..], &v6.octets()].concat(),
+    };
+    [&[VERSION, 1, 0][..], &address, &to.port.to_be_bytes()].concat()
+}
+
+/// How many bytes of the bound address and its port follow the address's first byte.
+fn rest_of_address(kind: u8, first: u8) -> Option<usize> {
+    match kind {
+        1 => Some(3 + 2),
+        3 => Some(usize::from(first) + 2),
+        4 => Some(15 + 2),
+        _ => None,
+    }
+}
+
+pub fn meaning(code: u8) -> &'static str {
+    match code {
+        1 => "general failure",
+        NOT_ALLOWED => "not allowed by its rules",
+        3 => "network unreachable",
+        4 => "host unreachable",
+        5 => "connection refused",
+        6 => "timed out",
+        7 | 8 => "not supported",
+        NO_LOGIN => "no acceptable login",
+        _ => "an unknown reply",
+    }
+}

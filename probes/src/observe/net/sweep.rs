@@ -1,0 +1,154 @@
+//! Sweeps the ports of one address in rounds, at a pace that follows the path.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use super::CONNECT;
+use super::address::with_port;
+use crate::gate::burst::{Answers, Tempo};
+use crate::gate::{Failure, Gate};
+use crate::observe::read;
+
+/// A round trip above this means a real network, with queues that a burst would overflow.
+const SLOW: Duration = Duration::from_millis(15);
+
+/// What the kernel charges to the sandbox for a socket that waits.
+const SOCKET_BYTES: u64 = 5 * 1024;
+
+const MOST_ROUNDS: u32 = 8;
+
+/// Up to this many ports, a longer wait costs little.
+const FEW: usize = 1024;
+
+/// What is known of the way to an address. Sweeps of the same address share it as they run.
+#[derive(Debug, Default)]
+pub struct Path {
+    /// Whether packets stay in this kernel, as on loopback or a veth.
+    pub in_kernel: bool,
+    pub most_sockets: usize,
+    round_trip: Cell<Option<Duration>>,
+    loses_packets: Cell<bool>,
+    /// How many times the pace has been halved.
+    backed_off: Cell<u32>,
+}
+
+impl Path {
+    pub fn new(in_kernel: bool, most_sockets: usize) -> Self {
+        Self { in_kernel, most_sockets, ..Self::default() }
+    }
+
+    /// A busy machine only ever makes a sample longer, so the shortest is the truest.
+    pub fn took(&self, sample: Option<Duration>) {
+        self.round_trip.set(self.round_trip.get().into_iter().chain(sample).min());
+    }
+
+    fn is_slow(&self) -> bool {
+        self.round_trip.get().is_some_and(|trip| trip > SLOW)
+    }
+
+    fn tempo(&self, ports: usize, round: u32) -> Tempo {
+        let millis = Duration::from_millis;
+        let (window, recent, per_second) = match () {
+            () if self.is_slow() => (2048, millis(10), Some(12_000)),
+            () if self.in_kernel && !self.loses_packets.get() => (1024, millis(1), None),
+            () => (256, millis(10), Some(40_000)),
+        };
+        let trip = self.round_trip.get();
+        let least = match trip {
+            None if ports <= FEW => millis(300 + 400 * u64::from(round.min(1))),
+            Some(_) if self.in_kernel && ports > FEW => millis(50),
+            _ => millis(150),
+        };
+        let slower = self.backed_off.get();
+        Tempo {
+            patience: least.max(trip.unwrap_or_default() * 3).min(Duration::from_secs(2)),
+            window: (window >> slower).max(16),
+            recent,
+            per_second: per_second.map(|rate: u32| rate >> slower),
+            most_sockets: self.most_sockets,
+        }
+    }
+}
+
+/// How many sockets may wait at once: they count against the memory limit, and get a quarter of it.
+pub fn sockets_that_fit() -> usize {
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let limits = limits.iter().filter_map(|path| read::text(path, 64).ok()?.trim().parse::<u64>().ok());
+    let machine = rustix::system::sysinfo();
+    #[allow(clippy::useless_conversion)] // It is narrower on 32-bit machines.
+    let installed = u64::from(machine.totalram).saturating_mul(machine.mem_unit.into());
+    let memory = limits.chain([installed]).filter(|bytes| *bytes > 0).min().unwrap_or(u64::MAX);
+    usize::try_from(memory / 4 / SOCKET_BYTES).unwrap_or(usize::MAX).max(64)
+}
+
+/// Tries every port, and again those that stay silent: once if nothing suggests loss, else until no more answer.
+pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path) -> Answers {
+    let mut settled = Answers::default();
+    // Rounds in a row that were fit for the path, and in which no silent port came to answer.
+    let mut barren = 0;
+    for round in 0.. {
+        let (asked, was_slow) = (ports.len(), path.is_slow());
+        if asked > FEW {
+            gate.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
+        }
+        let mut answers = gate.burst(at, ports, path.tempo(asked, round)).await;
+        path.took(answers.round_trip);
+        if let (true, false, Some(port)) =
+            (path.is_slow(), was_slow, answers.refused.first().or(answers.open.first()))
+        {
+            path.took(time_once_more(gate, with_port(at, *port)).await);
+        }
+        let answered = answers.open.len() + answers.refused.len();
+        ports = std::mem::take(&mut answers.silent);
+        settled.absorb(answers);
+
+        let recovered = round > 0 && answered > 0;
+        path.loses_packets.set(path.loses_packets.get() || recovered);
+        if recovered && answered * 10 > settled.total() + ports.len() {
+            path.backed_off.set((path.backed_off.get() + 1).min(4));
+        }
+        barren = if recovered || (path.is_slow() && !was_slow) { 0 } else { barren + 1 };
+        let enough = if path.loses_packets.get() || path.is_slow() { 3 } else { 2 };
+        if ports.is_empty() || barren >= enough || (round >= MOST_ROUNDS && barren > 0 && ports.len() > FEW) {
+            break;
+        }
+        if round >= MOST_ROUNDS + enough {
+            settled.count(
+                Failure::Own("the path keeps losing packets (try a lower --rate)".into()),
+                ports.len(),
+            );
+            ports.clear();
+            break;
+        }
+        // A queue that overflows loses the same part of a burst each time, unless the order changes.
+        let turn = ports.len() * 3 / 8;
+        ports.rotate_left(turn);
+    }
+    gate.clock().report_progress("ports", None);
+    settled.silent = ports;
+    settled.open.sort_unstable();
+    settled
+}
+
+/// One slow answer may be this machine's doing, so it is checked before the whole sweep slows down.
+async fn time_once_more(gate: &Gate, to: SocketAddr) -> Option<Duration> {
+    let asked = Instant::now();
+    matches!(gate.tcp(to, CONNECT).await, Ok(_) | Err(Failure::Refused)).then(|| asked.elapsed())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pace_follows_the_round_trip() {
+        let path = Path::new(true, 1000);
+        assert_eq!(path.tempo(65_535, 0).per_second, None);
+        path.took(Some(Duration::from_millis(200)));
+        let tempo = path.tempo(65_535, 0);
+        assert_eq!((tempo.per_second, tempo.patience), (Some(12_000), Duration::from_millis(600)));
+        path.took(Some(Duration::from_millis(1)));
+        assert_eq!(path.tempo(65_535, 0).per_second, None);
+    }
+}
