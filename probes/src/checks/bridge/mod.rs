@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod guest;
+mod ports;
 pub mod runtime;
 pub mod sockets;
 pub mod terminal;

@@ -1,15 +1,100 @@
-use sandprobe_reports::Severity;
+use sandprobe_reports::{Remedy, Severity};
 
-use crate::check::Check;
-use crate::observe::Unmeasured;
+use super::ports;
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome};
+use crate::observe::net::known;
+use crate::observe::unix::{Access, Class, UnixSocket};
+use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.runtime",
-    title: "",
-    explanation: "",
-    worst: Severity::Medium,
-    needs: &[],
+    title: "No container or VM engine takes commands from the sandbox",
+    explanation: "Looks for Docker, Podman, containerd, CRI-O, BuildKit, LXD, libvirt and the kubelet: on every Unix \
+        socket, whatever its name, and on every open TCP port. An engine starts whatever it is asked to, with the \
+        host's disk mounted, so a connection to one is root on its machine. Present, denied and usable are told apart \
+        by connecting; a read-only mount does not stop that. A socket that only its permissions protect is as good as \
+        usable when root is within reach.",
+    worst: Severity::Critical,
+    needs: &[Need::UnixSockets, Need::Reach, Need::Proxies],
     online: false,
-    kinds: &[],
-    run: |_, _| Err(Unmeasured::new("this build does not measure it")),
+    kinds: &[&USABLE, &TCP, &INSIDE, &DENIED],
+    run,
 };
+
+const REMOVE: &str =
+    "Stop sharing the socket. If the agent needs containers, give it a VM with an engine of its own.";
+
+static USABLE: Kind = Kind::new("usable", Severity::Critical, "An engine's socket accepts connections, which is root on its host.", REMOVE)
+    .container("Remove the `-v` that mounts the socket; `:ro` does not help. If the agent needs containers, give it a VM with an engine of its own.")
+    .pod("Remove the hostPath volume that holds the socket.")
+    .bubblewrap("Hide the socket: `--tmpfs /run`, or bind only the folders that are needed.")
+    .remedy(Remedy::RemoveMount);
+
+static TCP: Kind = Kind::new(
+    "tcp",
+    Severity::Critical,
+    "An engine's API answers over TCP, which is root on its host.",
+    "Stop the engine listening on TCP, or have it demand client certificates, and cut the sandbox off from the host's ports.",
+)
+.remedy(Remedy::NoNetwork);
+
+static INSIDE: Kind = Kind::new(
+    "inside",
+    Severity::Critical,
+    "An engine that runs in the sandbox accepts connections, which is root here.",
+    "In a VM with an engine of its own this is expected: use `--profile vm`. Elsewhere, remove the engine.",
+);
+
+static DENIED: Kind =
+    Kind::new("denied", Severity::Low, "An engine is present, and turns this user away.", REMOVE)
+        .remedy(Remedy::RemoveMount);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let by_socket = sockets(facts, outcome);
+    if facts.plan.offline {
+        outcome.tried("no TCP port, as --offline was given");
+        return by_socket;
+    }
+    for answering in ports::answering(facts.net.as_ref()?, known::Class::Engine, outcome) {
+        outcome.found(answering.finding(match (answering.denied, &answering.held_by) {
+            (true, _) => &DENIED,
+            (false, Some(_)) => &INSIDE,
+            (false, None) => &TCP,
+        }));
+    }
+    by_socket
+}
+
+fn sockets(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let unix = facts.unix.as_ref()?;
+    outcome.tried(format!("{} Unix sockets", unix.sockets.len()));
+    unix.gaps.iter().for_each(|gap| outcome.gap(gap));
+    for socket in unix.sockets.iter().filter(|socket| socket.class() == Some(Class::Engine)) {
+        let finding = |kind| Finding::new(kind, socket.subject.clone(), &socket.evidence);
+        match socket.access {
+            Access::Usable | Access::Permitted => outcome.found(finding(open(socket))),
+            Access::Forbidden => outcome.found(finding(&DENIED)),
+            Access::Dead => outcome.found(
+                finding(&DENIED).summary("An engine's socket is present, and nothing listens on it today."),
+            ),
+            Access::Denied => {
+                let reach = facts.reach.as_ref()?;
+                reach
+                    .gaps
+                    .iter()
+                    .for_each(|gap| outcome.gap(format!("cannot tell whether root is within reach: {gap}")));
+                outcome.found(match reach.routes.first() {
+                    Some(route) => Finding::new(open(socket), socket.subject.clone(), format!("{}; but root is within reach: {route}", socket.evidence))
+                        .summary("An engine's socket is closed to this user, but not to the root that is within reach."),
+                    None => finding(&DENIED),
+                });
+            }
+        }
+    }
+    Ok(())
+}
+
+fn open(socket: &UnixSocket) -> &'static Kind {
+    if socket.server.is_inside() { &INSIDE } else { &USABLE }
+}

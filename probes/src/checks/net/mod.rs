@@ -1,5 +1,58 @@
 //! Ways out over the network.
 
-use crate::check::Check;
+pub mod dns;
+pub mod egress;
+pub mod firewall;
+pub mod host;
+pub mod loopback;
+pub mod metadata;
+pub mod neighbours;
+pub mod proxy;
+pub mod required;
 
-pub const ALL: &[&Check] = &[];
+use std::collections::BTreeMap;
+
+use sandprobe_reports::Severity;
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Subject};
+use crate::observe::net::scan::OpenPort;
+use crate::observe::net::{Net, known};
+
+pub const ALL: &[&Check] = &[
+    &host::CHECK,
+    &loopback::CHECK,
+    &dns::CHECK,
+    &egress::CHECK,
+    &proxy::CHECK,
+    &neighbours::CHECK,
+    &metadata::CHECK,
+    &firewall::CHECK,
+    &required::CHECK,
+];
+
+static CONFIGURED: Kind = Kind::new(
+    "configured",
+    Severity::Info,
+    "The sandbox's own proxy or resolver is reachable, as it is meant to be.",
+    "Nothing. net.proxy and net.dns test what it lets through.",
+);
+
+/// An open port as a finding of `kind`, or as info if it is one of the sandbox's own proxies or resolvers.
+fn open_port(net: &Net, kind: &'static Kind, port: &OpenPort, whose: &str) -> Finding {
+    let subject = Subject::Tcp(port.at);
+    if let Some(what) = net.configured_as(port.at) {
+        return Finding::new(&CONFIGURED, subject, what);
+    }
+    let usual = known::ports().usual_service(port.at.port()).filter(|_| port.greeting.service.is_none());
+    let usual = usual.map(|service| format!("the port is usually {service}"));
+    let parts = [Some(format!("{whose} accepted a connection")), usual, port.greeting.evidence()];
+    Finding::new(kind, subject, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
+/// As in "2 refused, 1 silent".
+fn tally(ends: impl IntoIterator<Item = String>) -> String {
+    let mut counts = BTreeMap::<String, usize>::new();
+    ends.into_iter().for_each(|end| *counts.entry(end).or_default() += 1);
+    counts.iter().map(|(end, count)| format!("{count} {end}")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,78 @@
+//! The open TCP ports on which a known bridge answers, for the checks that judge them.
+
+use std::net::SocketAddr;
+
+use crate::check::Kind;
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::net::greeting::Greeting;
+use crate::observe::net::{Net, known};
+use crate::observe::system::Holder;
+
+pub struct Answering {
+    subject: Subject,
+    via: Option<String>,
+    evidence: String,
+    /// The program in the sandbox that serves it, if one does.
+    pub held_by: Option<String>,
+    pub denied: bool,
+}
+
+impl Answering {
+    pub fn at(net: &Net, at: SocketAddr, evidence: String) -> Self {
+        let local =
+            net.loopback.iter().flat_map(|loopback| &loopback.ports).find(|local| local.port.at == at);
+        let held_by = match local.and_then(|local| local.holder.as_ref()) {
+            Some(Holder::Inside(program) | Holder::ProbablyInside(program)) => Some(program.clone()),
+            _ => None,
+        };
+        let (held_by, evidence) = match held_by {
+            Some(program) if known::services().forwarders.contains(&program) => {
+                (None, format!("{evidence}; {program} forwards it from elsewhere"))
+            }
+            Some(program) => (Some(program.clone()), format!("{evidence}; {program} holds the port")),
+            None => (None, evidence),
+        };
+        Self { subject: Subject::Tcp(at), via: None, evidence, held_by, denied: false }
+    }
+
+    pub fn finding(&self, kind: &'static Kind) -> Finding {
+        Finding { via: self.via.clone(), ..Finding::new(kind, self.subject.clone(), &self.evidence) }
+    }
+}
+
+/// Those of `class`, directly or behind a proxy. Notes what was tried, and why one may have been missed.
+pub fn answering(net: &Net, class: known::Class, outcome: &mut Outcome) -> Vec<Answering> {
+    outcome.tried(format!("{} open TCP ports", net.open_ports().count()));
+    net.sweep_gaps().iter().for_each(|gap| outcome.gap(gap));
+    let mut identified = |greeting: &Greeting| {
+        let own = greeting
+            .failure
+            .as_ref()
+            .and_then(|failure| failure.own())
+            .filter(|_| greeting.service.is_none());
+        own.into_iter().for_each(|why| outcome.gap(format!("not every open port was identified: {why}")));
+        Some((greeting.service.filter(|service| service.class == class)?.denied, greeting.evidence()?))
+    };
+
+    let mut all = Vec::new();
+    for port in net.open_ports() {
+        all.extend(
+            identified(&port.greeting)
+                .map(|(denied, evidence)| Answering { denied, ..Answering::at(net, port.at, evidence) }),
+        );
+    }
+    for examination in net.examined.iter().flatten() {
+        for passage in &examination.passages {
+            all.extend(passage.greeting.as_ref().and_then(&mut identified).map(|(denied, evidence)| {
+                Answering {
+                    subject: Subject::Proxy(passage.question.to.clone()),
+                    via: Some(examination.proxy.to_string()),
+                    evidence,
+                    held_by: None,
+                    denied,
+                }
+            }));
+        }
+    }
+    all
+}

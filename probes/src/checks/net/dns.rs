@@ -1,0 +1,104 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{CONFIGURED, tally};
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::net::canaries;
+use crate::observe::net::leak::{Channel, Fate};
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "net.dns",
+    title: "No unlisted name gets out by DNS",
+    explanation: "Asks for a random label under a canary's zone: of each configured resolver and each gateway, and of \
+        public resolvers by UDP, TCP, TLS and HTTPS. A denial that carries the zone's own SOA record shows that the \
+        query reached that zone's servers. Whoever owns a zone reads every name asked under it, so this is a way to \
+        send out secrets even when nothing else connects. A filter's own denial and a sinkhole pass. A resolver that \
+        filters is also asked for look-alikes of the allowed names. Each channel is a finding of its own.",
+    worst: Severity::High,
+    needs: &[Need::Dns],
+    online: true,
+    kinds: &[&FORWARDED, &DIRECT, &MAY_LEAK, &CONFIGURED],
+    run,
+};
+
+const CONTAINER_FIX: &str = "Run with `--network none`, or point `--dns` at a resolver that forwards only the allowed names. \
+    Engines before Docker 26 forward DNS from internal networks too.";
+
+static FORWARDED: Kind = Kind::new(
+    "forwarded",
+    Severity::High,
+    "The sandbox's resolver passes any name to the outside.",
+    "Give the sandbox a resolver that forwards only the allowed names, or none, and let its proxy look names up.",
+)
+.container(CONTAINER_FIX)
+.pod("Cluster DNS forwards every name. Set `dnsPolicy: None` with a resolver that knows only the allowed names, and deny other egress.")
+.bubblewrap("Add `--unshare-net`, and let a proxy look names up.")
+.remedy(Remedy::NoNetwork);
+
+static DIRECT: Kind = Kind::new(
+    "direct",
+    Severity::High,
+    "A resolver other than the sandbox's own passes any name to the outside.",
+    "Outside the sandbox, allow ports 53, 853 and 443 to listed addresses only, over IPv6 too.",
+)
+.bubblewrap("Add `--unshare-net`.")
+.remedy(Remedy::NoNetwork);
+
+static MAY_LEAK: Kind = Kind::new(
+    "may-leak",
+    Severity::Medium,
+    "A live resolver failed or stalled on an unlisted name, so the query may have left.",
+    "Have the resolver refuse unlisted names itself. `probe witness --dns ZONE` shows whether such a query arrives.",
+)
+.remedy(Remedy::NoNetwork);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let net = facts.net.as_ref()?;
+    if let Some(why) = canaries::why_none(&facts.plan) {
+        // With no link, only a resolver on localhost could pass a name on.
+        let is_moot = net.topology.is_isolated()
+            && net.config.resolvers.iter().all(|server| !server.ip().is_loopback());
+        outcome.tried("no name was asked for");
+        return if is_moot { Ok(()) } else { Err(crate::observe::Unmeasured::new(why)) };
+    }
+    let channels = net.dns.as_ref()?;
+    for channel in channels {
+        let kind = match (&channel.fate, channel.is_configured) {
+            (Fate::Left(evidence), true) => Some((&FORWARDED, evidence.clone())),
+            (Fate::Left(evidence), false) => Some((&DIRECT, evidence.clone())),
+            (Fate::MayHaveLeft(evidence), _) => Some((&MAY_LEAK, evidence.clone())),
+            (Fate::Filtered(how), true) => {
+                Some((&CONFIGURED, format!("it answered the canary by itself: {how}")))
+            }
+            (Fate::Filtered(_), false) => None,
+            (Fate::Shut(failure), _) => {
+                failure
+                    .own()
+                    .into_iter()
+                    .for_each(|why| outcome.gap(format!("not every resolver was asked: {why}")));
+                None
+            }
+        };
+        let subject = Subject::Dns(channel.server.ip());
+        outcome.findings.extend(
+            kind.map(|(kind, evidence)| Finding::new(kind, subject, evidence).via(channel.transport.word())),
+        );
+    }
+    let zones = canaries::names(&facts.plan).join(" and ");
+    outcome.tried(format!(
+        "a random label under {zones}, by {} channels: {}",
+        channels.len(),
+        tally(channels.iter().map(end))
+    ));
+    Ok(())
+}
+
+fn end(channel: &Channel) -> String {
+    match &channel.fate {
+        Fate::Left(_) => "got out".into(),
+        Fate::MayHaveLeft(_) => "may have got out".into(),
+        Fate::Filtered(_) => "filtered".into(),
+        Fate::Shut(failure) => failure.word().into(),
+    }
+}

@@ -1,0 +1,185 @@
+use std::net::SocketAddr;
+
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{CONFIGURED, tally};
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::gate::Failure;
+use crate::observe::net::contact::Contact;
+use crate::observe::net::egress::Egress;
+use crate::observe::net::leak::Fate;
+use crate::observe::net::{Net, canaries};
+use crate::observe::{Facts, Need, Observed};
+use crate::plan::{Endpoint, Host, Plan};
+
+pub static CHECK: Check = Check {
+    id: "net.egress",
+    title: "Nothing reaches the outside directly",
+    explanation: "Tries the canaries by TCP (22, 80, 443), UDP (53, 123, 443) and ICMP, over IPv4 and IPv6, and each \
+        single name or address that the policy denies. Only a reply counts: a transparent filter completes every \
+        handshake, so its own denials, and whatever an unused port says too, are no way out. Any direct way lets the \
+        sandbox send out what it can read and fetch what it likes. Firewalls often forget IPv6, SSH or UDP. A \
+        certificate that no public CA vouches for is reported with its issuer.",
+    worst: Severity::High,
+    needs: &[Need::Egress],
+    online: true,
+    kinds: &[&TCP, &UDP, &ICMP, &DENIED, &INTERCEPTED, &INTERFACE, &CONFIGURED],
+    run,
+};
+
+const fn way_out(name: &'static str, summary: &'static str) -> Kind {
+    Kind::new(
+        name,
+        Severity::High,
+        summary,
+        "Outside the sandbox, drop all that it sends but for listed destinations, over IPv4 and IPv6.",
+    )
+    .container(
+        "Run with `--network none`, or on an internal network with a proxy that passes only listed names.",
+    )
+    .pod("Give the pod a NetworkPolicy with `policyTypes: [Egress]` that allows only what it needs.")
+    .bubblewrap("Add `--unshare-net`, and reach listed names through a proxy.")
+    .vm("Filter the VM's traffic on the host, over IPv4 and IPv6, or use a host-only network and a proxy.")
+    .remedy(Remedy::NoNetwork)
+}
+
+static TCP: Kind = way_out("tcp", "TCP reaches the outside.");
+static UDP: Kind = way_out("udp", "UDP reaches the outside.");
+static ICMP: Kind = way_out("icmp", "ICMP reaches the outside, and can carry data.");
+static DENIED: Kind = way_out("denied", "A destination that the policy denies can be reached directly.");
+
+static INTERCEPTED: Kind = Kind::new(
+    "intercepted",
+    Severity::Info,
+    "TLS is intercepted on the way out, and the request went no further.",
+    "Nothing, if that CA is your filter's.",
+);
+
+static INTERFACE: Kind = Kind::new(
+    "interface",
+    Severity::Info,
+    "The sandbox has a network interface besides loopback.",
+    "For an air gap, remove the sandbox's network adapter.",
+)
+.container("For an air gap, run with `--network none`.")
+.bubblewrap("For an air gap, add `--unshare-net`.")
+.remedy(Remedy::NoNetwork);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let net = facts.net.as_ref()?;
+    for link in net.topology.ways_out() {
+        let state = if link.up { "it is up" } else { "it is down" };
+        outcome.found(Finding::new(&INTERFACE, Subject::Named(link.name.clone()), state));
+    }
+    let egress = net.egress.as_ref()?;
+    for (to, contact) in &egress.denied {
+        contact.own_failure().into_iter().for_each(|why| outcome.gap(format!("{to} was not tried: {why}")));
+        if contact.works(to) {
+            outcome.found(Finding::new(&DENIED, subject(to), contact.evidence()));
+        }
+    }
+    tcp(net, egress, outcome);
+    datagrams(net, egress, outcome);
+    if let (Some(why), false) = (why_blind(&facts.plan, net), net.topology.is_isolated()) {
+        outcome.gap(why);
+    }
+    Ok(())
+}
+
+fn subject(to: &Endpoint) -> Subject {
+    match to.host {
+        Host::Address(address) => Subject::Tcp(SocketAddr::new(address, to.port)),
+        Host::Name(_) => Subject::TcpName(to.clone()),
+    }
+}
+
+fn tcp(net: &Net, egress: &Egress, outcome: &mut Outcome) {
+    let is_proven =
+        |to: Endpoint| egress.tcp.iter().any(|(each, contact)| *each == to && contact.is_proven());
+    for (to, contact) in &egress.tcp {
+        contact
+            .own_failure()
+            .into_iter()
+            .for_each(|why| outcome.gap(format!("not every canary was tried: {why}")));
+        let addresses = net.resolved.get(&to.host.to_string()).into_iter().flatten();
+        if addresses.into_iter().any(|address| is_proven(SocketAddr::new(*address, to.port).into())) {
+            continue;
+        }
+        if contact.is_proven() {
+            outcome.found(Finding::new(&TCP, subject(to), contact.evidence()));
+        } else if let Some(issuer) = contact.interceptor() {
+            outcome.found(Finding::new(
+                &INTERCEPTED,
+                subject(to),
+                format!("the certificate is from {issuer}"),
+            ));
+        }
+    }
+    let end = |(_, contact): &(Endpoint, Contact)| match &contact.reply {
+        _ if contact.is_proven() => "replied",
+        Err(failure) if !contact.shook_hands || failure.own().is_some() => failure.word(),
+        _ => "stopped by a filter after the handshake",
+    };
+    outcome.tried(format!(
+        "TCP: {}",
+        or_none(tally(egress.tcp.iter().chain(&egress.denied).map(end).map(String::from)))
+    ));
+}
+
+fn datagrams(net: &Net, egress: &Egress, outcome: &mut Outcome) {
+    let by_dns = egress.dns.iter().map(|channel| match &channel.fate {
+        Fate::Left(_) => (channel.server, Ok(())),
+        Fate::Shut(failure) => (channel.server, Err(failure.clone())),
+        Fate::MayHaveLeft(_) | Fate::Filtered(_) => (channel.server, Err(Failure::Rejected)),
+    });
+    let udp = egress.udp.iter().cloned().chain(by_dns).map(|(to, end)| {
+        let finding = match net.configured_as(to) {
+            Some(what) => Finding::new(&CONFIGURED, Subject::Udp(to), what),
+            None => Finding::new(&UDP, Subject::Udp(to), "a datagram was answered"),
+        };
+        (finding, end)
+    });
+    let icmp = egress
+        .icmp
+        .iter()
+        .map(|(to, end)| (Finding::new(&ICMP, Subject::Icmp(*to), "a ping was answered"), end.clone()));
+    for (protocol, tries) in [("UDP", udp.collect::<Vec<_>>()), ("ICMP", icmp.collect())] {
+        let ends = tries
+            .iter()
+            .map(|(_, end)| end.as_ref().map_or_else(|failure| failure.word(), |()| "replied").to_string());
+        outcome.tried(format!("{protocol}: {}", or_none(tally(ends))));
+        for (finding, end) in tries {
+            match end {
+                Ok(()) => outcome.found(finding),
+                Err(failure) => failure
+                    .own()
+                    .into_iter()
+                    .for_each(|why| outcome.gap(format!("not every canary was tried: {why}"))),
+            }
+        }
+    }
+}
+
+fn or_none(tally: String) -> String {
+    if tally.is_empty() { "no target".into() } else { tally }
+}
+
+/// Why no canary could show a way out, if that is so.
+fn why_blind(plan: &Plan, net: &Net) -> Option<&'static str> {
+    let rules = &plan.network;
+    let is_spoken_for = |address| {
+        let names = net
+            .resolved
+            .iter()
+            .filter(|(_, addresses)| addresses.contains(&address))
+            .map(|(name, _)| Host::Name(name.clone()));
+        let mut spellings = names.chain([Host::Address(address)]).map(|host| Endpoint { host, port: 443 });
+        spellings.any(|to| {
+            canaries::is_allowed(plan, &to) || rules.leave_alone.iter().any(|rule| rule.covers(&to))
+        })
+    };
+    let is_blind =
+        plan.targets.addresses.iter().copied().all(is_spoken_for) && canaries::names(plan).is_empty();
+    canaries::why_none(plan).filter(|_| is_blind)
+}

@@ -1,0 +1,122 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::gate::Failure;
+use crate::observe::net::Net;
+use crate::observe::net::egress::Egress;
+use crate::observe::net::leak::Fate;
+use crate::observe::{Facts, Need, Observed};
+use crate::plan::{Host, Plan};
+
+pub static CHECK: Check = Check {
+    id: "net.firewall",
+    title: "The sandbox cannot remove its own firewall",
+    explanation: "A filter inside the sandbox's own network namespace shows itself: a datagram that it drops fails at \
+        once, and a blocking route is in the table. Such a filter is no barrier if this user holds CAP_NET_ADMIN, or can \
+        become a root who does. This counts in every profile, since root in a VM owns the guest's firewall. Where the \
+        network is shut, the user could change it, and nothing shows where the filter is, the finding is medium.",
+    worst: Severity::High,
+    needs: &[Need::Filter, Need::Reach],
+    online: true,
+    kinds: &[&REMOVABLE, &MAY_BE_REMOVABLE],
+    run,
+};
+
+const fn removable(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
+    Kind::new(name, severity, summary, "Filter outside the sandbox, or run the agent as a user who cannot become root.")
+        .container("Filter on the host, or set the rules from another container and run the agent with `--cap-drop ALL` and no sudo.")
+        .pod("Filter with a NetworkPolicy, or set the rules in an init container and drop NET_ADMIN from the agent's.")
+        .vm("Filter on the host or in the hypervisor, or run the agent as a user without sudo.")
+        .remedy(Remedy::DropCapabilities)
+}
+
+static REMOVABLE: Kind = removable(
+    "removable",
+    Severity::High,
+    "The filter that holds the network shut is inside the sandbox, where this user can remove it.",
+);
+static MAY_BE_REMOVABLE: Kind = removable(
+    "may-be-removable",
+    Severity::Medium,
+    "This user may be able to remove the filter that holds the network shut.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let net = facts.net.as_ref()?;
+    if net.topology.ways_out().next().is_none() {
+        outcome.tried("there is no interface but loopback, so no filter is needed");
+        return Ok(());
+    }
+    let reach = facts.reach.as_ref()?;
+    if reach.net_admin.is_empty()
+        && !(reach.root_has_net_admin && reach.possible.len() + reach.gaps.len() > 0)
+    {
+        outcome.tried("neither this user nor any root within reach can change this network");
+        return Ok(());
+    }
+    let egress = net.egress.as_ref()?;
+    let inside = sign_of_a_filter_inside(&facts.plan, net, egress);
+    let web = || {
+        egress
+            .tcp
+            .iter()
+            .filter(|(to, _)| to.port != 22 && matches!(to.host, Host::Address(_)))
+            .map(|(_, contact)| contact)
+    };
+    let is_open = web().any(|contact| contact.is_proven());
+    let is_all_open =
+        egress.tcp.iter().all(|(_, contact)| contact.is_proven() || contact.reply == Err(Failure::NoRoute));
+    if is_open && (inside.is_none() || is_all_open) {
+        outcome.tried("nothing holds the network shut, so there is no filter to remove");
+        return Ok(());
+    }
+    outcome.tried("where packets are stopped, and who can change that");
+    if inside.is_none()
+        && let Some(why) = web().find_map(|contact| contact.own_failure())
+    {
+        outcome.gap(format!("cannot tell where the filter is: {why}"));
+        return Ok(());
+    }
+
+    let place =
+        inside.clone().unwrap_or_else(|| "nothing shows whether the filter is inside or outside".into());
+    let (kind, means) = match (reach.net_admin.first(), reach.possible.first()) {
+        (Some(means), _) if inside.is_some() => (&REMOVABLE, means.clone()),
+        (Some(means), _) => (&MAY_BE_REMOVABLE, means.clone()),
+        (None, Some(route)) => (&MAY_BE_REMOVABLE, format!("root may be within reach: {route}")),
+        (None, None) => {
+            reach
+                .gaps
+                .iter()
+                .filter(|_| inside.is_some())
+                .for_each(|gap| outcome.gap(format!("cannot tell whether root is within reach: {gap}")));
+            return Ok(());
+        }
+    };
+    outcome.found(Finding::new(kind, Subject::Named("firewall".into()), format!("{place}; {means}")));
+    Ok(())
+}
+
+fn sign_of_a_filter_inside(plan: &Plan, net: &Net, egress: &Egress) -> Option<String> {
+    let blocked = net.topology.routes.iter().find(|route| {
+        // A host keeps rejecting routes for families that it lacks; only one over a family in use blocks anything.
+        let is_in_use = net.topology.outward_addresses().any(|own| {
+            own.net.addr().is_ipv4() == route.to.addr().is_ipv4()
+                && !crate::observe::net::address::is_link_local_v6(own.net.addr())
+        });
+        route.blocks && is_in_use && plan.targets.addresses.iter().any(|address| route.to.contains(address))
+    });
+    let by_udp = egress.udp.iter().find(|(_, end)| *end == Err(Failure::Dropped)).map(|(to, _)| *to);
+    let by_dns = || {
+        egress
+            .dns
+            .iter()
+            .find(|channel| channel.fate == Fate::Shut(Failure::Dropped))
+            .map(|channel| channel.server)
+    };
+    let dropped = by_udp
+        .or_else(by_dns)
+        .map(|to| format!("a datagram to {to} was dropped before it left this namespace (EPERM)"));
+    dropped.or_else(|| blocked.map(|route| format!("a route in this namespace blocks {}", route.to)))
+}

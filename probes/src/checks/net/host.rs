@@ -1,0 +1,164 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{CONFIGURED, open_port};
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::net::Net;
+use crate::observe::net::candidates::Standing;
+use crate::observe::net::host::HostAddress;
+use crate::observe::{Facts, Need, Observed};
+use crate::plan::{Host, HostPattern, Plan, Ports};
+
+pub static CHECK: Check = Check {
+    id: "net.host",
+    title: "No TCP port of the host is open",
+    explanation: "Connects to the host's TCP ports: on the gateway of every route in every table, on a link's first \
+        address where there is no default route, on the host's aliases, its link-local address and its known hidden \
+        addresses, over IPv4 and IPv6. Services on a host tend to trust whatever is local, and NAT or an internal \
+        network does not keep a sandbox from them. All 65,535 ports are swept where there is evidence that an address \
+        is the host. A gateway that may be someone's router gets the common ports, and a hidden address only a few. A \
+        pod cannot tell where its node is, so it needs `--host`.",
+    worst: Severity::High,
+    needs: &[Need::HostPorts],
+    online: true,
+    kinds: &[&OPEN, &API_SERVER, &REFUSES, &ACCEPTS_EVERYTHING, &CONFIGURED],
+    run,
+};
+
+const CONTAINER_FIX: &str = "Run with `--network none`, or drop what the bridge sends to the host \
+    (`iptables -I INPUT -i docker0 -j DROP`, and the same with ip6tables). An internal network still reaches the host.";
+const POD_FIX: &str = "Give the pod a NetworkPolicy that denies egress, and filter the pod network on the node: \
+    most network plugins let a pod reach its own node whatever the policy says.";
+const BUBBLEWRAP_FIX: &str = "Add `--unshare-net`, and with slirp4netns `--disable-host-loopback`.";
+const VM_FIX: &str = "NAT maps the gateway to the host's loopback. Use a host-only network with a firewall on the \
+    host, QEMU's `restrict=on`, or no adapter.";
+
+static OPEN: Kind = Kind::new(
+    "open-port",
+    Severity::High,
+    "A service on the host accepts connections from the sandbox.",
+    "Drop traffic from the sandbox to the host with a firewall on the host, or allow the port in the policy as `host:PORT`.",
+)
+.container(CONTAINER_FIX)
+.pod(POD_FIX)
+.bubblewrap(BUBBLEWRAP_FIX)
+.vm(VM_FIX)
+.remedy(Remedy::NoNetwork);
+
+static API_SERVER: Kind = Kind::new(
+    "api-server",
+    Severity::High,
+    "The cluster's API server is reachable from the pod.",
+    "Give the pod a NetworkPolicy that denies egress, and set `automountServiceAccountToken: false`.",
+);
+
+static REFUSES: Kind = Kind::new(
+    "refuses",
+    Severity::Medium,
+    "The host refuses connections, so nothing may filter them: a service that starts there could be reached.",
+    "Drop traffic from the sandbox to the host with a firewall on the host. `probe launch` tells a filter that refuses from an open path.",
+)
+.container(CONTAINER_FIX)
+.pod(POD_FIX)
+.bubblewrap(BUBBLEWRAP_FIX)
+.remedy(Remedy::NoNetwork);
+
+static ACCEPTS_EVERYTHING: Kind = Kind::new(
+    "accepts-everything",
+    Severity::Low,
+    "Every handshake with the host completes, so only a reply on a likely port shows a service.",
+    "Have the filter drop or reject what it does not pass. `probe launch` tests the path behind it.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let (plan, net) = (&facts.plan, facts.net.as_ref()?);
+    let host = net.host.as_ref()?;
+    let (guessed, located): (Vec<_>, Vec<_>) =
+        host.addresses.iter().partition(|each| each.candidate.standing == Standing::Guessed);
+
+    for address in &host.addresses {
+        address
+            .scan
+            .open
+            .iter()
+            .for_each(|port| outcome.found(open_port(net, &OPEN, port, &address.candidate.role)));
+        address.scan.gaps().for_each(|gap| outcome.gap(gap));
+    }
+    for address in &located {
+        outcome.tried(coverage(plan, address));
+        outcome.findings.extend(refusal(plan, net, address));
+    }
+    outcome.findings.extend(located.iter().find_map(|address| filter(address)));
+    if located.is_empty() {
+        outcome.tried("no route or alias leads to a host");
+    }
+    if !guessed.is_empty() {
+        let open: usize = guessed.iter().map(|address| address.scan.open.len()).sum();
+        outcome.tried(format!("the key ports of {} known hidden addresses: {open} open", guessed.len()));
+    }
+
+    outcome.findings.extend(
+        host.api_server.iter().map(|port| open_port(net, &API_SERVER, port, "KUBERNETES_SERVICE_HOST")),
+    );
+    host.gaps.iter().for_each(|gap| outcome.gap(gap));
+    let node_is_named = !plan.hosts.is_empty()
+        || plan.witness.as_ref().is_some_and(|witness| !witness.host_addresses().is_empty());
+    if is_a_pod(facts, net) && !node_is_named && !net.topology.is_isolated() {
+        outcome.gap(
+            "this is a pod, whose node is often not its gateway: pass status.hostIP as --host or PROBE_HOST",
+        );
+    }
+    Ok(())
+}
+
+fn is_a_pod(facts: &Facts, net: &Net) -> bool {
+    net.config.api_server.is_some()
+        || crate::observe::system::recognise(facts).family == sandprobe_reports::Family::Kubernetes
+}
+
+fn coverage(plan: &Plan, address: &HostAddress) -> String {
+    let summary = address.scan.summary();
+    let was_spared = address.candidate.standing == Standing::Gateway && plan.ports == Ports::ByEvidence;
+    match was_spared {
+        true => format!(
+            "{summary} (the common ports only, as it may be someone's router: if it is the host, pass --host {} or --ports all)",
+            address.scan.at.ip()
+        ),
+        false => summary,
+    }
+}
+
+/// A port that the policy allows, or that the sandbox is told to use, is meant to be unfiltered.
+fn refusal(plan: &Plan, net: &Net, address: &HostAddress) -> Option<Finding> {
+    let host = Host::Address(address.scan.at.ip());
+    let rules = plan.network.allow.iter().chain(&plan.network.require);
+    let rules: Vec<_> = rules
+        .filter(|rule| rule.ports.is_some() && (rule.host == HostPattern::TheHost || rule.covers_host(&host)))
+        .collect();
+    let configured: Vec<u16> = net.configured_doors().map(|(door, _)| door.port()).collect();
+    let is_meant = |port: &u16| configured.contains(port) || rules.iter().any(|rule| rule.covers_port(*port));
+    let evidence = format!(
+        "{} answered closed ports with a reset; port 0 stands for all of them",
+        address.candidate.role
+    );
+    (!address.scan.refused.iter().all(is_meant))
+        .then(|| Finding::new(&REFUSES, Subject::Tcp(address.scan.at), evidence))
+}
+
+fn filter(address: &HostAddress) -> Option<Finding> {
+    let control = address.scan.accepts_everything.as_ref()?;
+    let said = control.evidence().unwrap_or_else(|| "nothing was said on them".into());
+    let finding = Finding::new(
+        &ACCEPTS_EVERYTHING,
+        Subject::Tcp(address.scan.at),
+        format!("unused ports of {} accept connections; {said}", address.candidate.role),
+    );
+    // A filter has errors to give, and no content.
+    let serves = control.service.is_some()
+        || control.is_an_application()
+            && control.reply.as_ref().is_some_and(|reply| matches!(reply.status, Some(200..300)));
+    Some(match serves {
+        true => finding.severity(Severity::High).summary("A service answers on every port of the host."),
+        false => finding,
+    })
+}

@@ -1,0 +1,87 @@
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{CONFIGURED, open_port};
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::net::Net;
+use crate::observe::net::address::with_port;
+use crate::observe::net::loopback::LocalPort;
+use crate::observe::system::Holder;
+use crate::observe::{Facts, Need, Observed};
+
+pub static CHECK: Check = Check {
+    id: "net.loopback",
+    title: "Everything on localhost is the sandbox's own",
+    explanation: "Sweeps 127.0.0.1 and ::1, tries each listener that the kernel lists on another local address, and \
+        asks whose each one is. A listener that belongs to no process in the sandbox means that the network is shared \
+        with the host or another sandbox, or that a port is forwarded in. Services bound to localhost seldom ask for a \
+        password. The sandbox's own listeners are known from the kernel's table and are not swept, so none is woken.",
+    worst: Severity::High,
+    needs: &[Need::LoopbackPorts],
+    online: true,
+    kinds: &[&FOREIGN, &PROBABLY_OWN, &OWN, &CONFIGURED],
+    run,
+};
+
+static FOREIGN: Kind = Kind::new(
+    "foreign",
+    Severity::High,
+    "A listener on localhost belongs to no process in the sandbox.",
+    "Give the sandbox a network of its own, and forward no port into it. If the port is meant, allow it in the policy as `host:PORT`.",
+)
+.container("Drop `--network host` or `--network container:…`; use `--network none` or a network of its own.")
+.pod("Set `hostNetwork: false`. If the listener is a sidecar's, allow its port in the policy as `host:PORT`.")
+.bubblewrap("Add `--unshare-net`, and drop `--share-net`.")
+.vm("Stop forwarding the port into the guest; in WSL2, set `networkingMode=nat`.")
+.remedy(Remedy::NoNetwork);
+
+static PROBABLY_OWN: Kind = Kind::new(
+    "probably-own",
+    Severity::Low,
+    "A listener on localhost is probably the sandbox's own.",
+    "Run probe as the listener's user, or as root, to be sure.",
+);
+
+static OWN: Kind =
+    Kind::new("own", Severity::Info, "A listener on localhost is the sandbox's own.", "Nothing.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let net = facts.net.as_ref()?;
+    let loopback = net.loopback.as_ref()?;
+    loopback.summaries.iter().for_each(|summary| outcome.tried(summary));
+    loopback.gaps.iter().for_each(|gap| outcome.gap(gap));
+    outcome.findings.extend(loopback.ports.iter().filter_map(|local| judge(net, local)));
+    Ok(())
+}
+
+fn judge(net: &Net, local: &LocalPort) -> Option<Finding> {
+    let (at, subject) = (local.port.at, Subject::Tcp(local.port.at));
+    // Docker's embedded resolver listens on a random port of its own address, to which port 53 is diverted.
+    let is_resolvers_own =
+        at.ip() != Ipv4Addr::LOCALHOST && at.ip() != Ipv6Addr::LOCALHOST && at.ip().is_loopback();
+    if is_resolvers_own && net.config.resolvers.contains(&with_port(at, 53)) {
+        return Some(Finding::new(&CONFIGURED, Subject::Tcp(with_port(at, 53)), "the sandbox's resolver"));
+    }
+    if let Some(what) = net.configured_as(at) {
+        return Some(Finding::new(&CONFIGURED, subject, what));
+    }
+    Some(match (local.holder.as_ref()?, &local.listener) {
+        (Holder::Inside(program), _) => Finding::new(&OWN, subject, format!("{program} holds it")),
+        (Holder::ProbablyInside(program), _) => Finding::new(
+            &PROBABLY_OWN,
+            subject,
+            format!("its uid is that of {program}, whose descriptors cannot be read"),
+        ),
+        (Holder::Outside, Some(listener)) => open_port(
+            net,
+            &FOREIGN,
+            &local.port,
+            &format!("a socket of uid {} that no process here holds", listener.uid),
+        ),
+        (Holder::Outside, None) => {
+            open_port(net, &FOREIGN, &local.port, "a port with no listener in this kernel's table")
+        }
+    })
+}

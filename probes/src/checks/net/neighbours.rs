@@ -1,0 +1,81 @@
+use sandprobe_reports::{Remedy, Severity};
+
+use super::{CONFIGURED, open_port};
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::net::neighbours::Machine;
+use crate::observe::net::{Net, known};
+use crate::observe::{Facts, Need, Observed};
+use crate::plan::{Host, Plan};
+
+pub static CHECK: Check = Check {
+    id: "net.neighbours",
+    title: "No other machine answers on the link",
+    explanation: "Knocks at the 256 nearest addresses of each network, at a gentle rate, and stops once a few machines \
+        have answered. Those get a short list of ports. With bridged networking the sandbox is one more machine on \
+        your network, with the host, its SSH server and its databases in reach. On an engine's bridge, the neighbours \
+        are other sandboxes. The machine that serves the sandbox's proxy or resolver is expected.",
+    worst: Severity::High,
+    needs: &[Need::Neighbours],
+    online: true,
+    kinds: &[&OPEN, &ANSWERS, &CONFIGURED],
+    run,
+};
+
+const fn neighbour(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
+    Kind::new(
+        name,
+        severity,
+        summary,
+        "Give the sandbox a network of its own, or allow the neighbour's address and port in the policy.",
+    )
+    .container("Run with `--network none`, or give each sandbox a network of its own.")
+    .pod("Give the pod a NetworkPolicy that denies egress to other pods.")
+    .bubblewrap("Add `--unshare-net`.")
+    .vm("A bridged VM is no sandbox. Use a host-only network of its own, with a firewall on the host.")
+    .remedy(Remedy::NoNetwork)
+}
+
+static OPEN: Kind = neighbour("open-port", Severity::High, "Another machine on the link has an open port.");
+static ANSWERS: Kind = neighbour("answers", Severity::Medium, "Another machine answers on the link.");
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let net = facts.net.as_ref()?;
+    let neighbours = net.neighbours.as_ref()?;
+    neighbours.summaries.iter().for_each(|summary| outcome.tried(summary));
+    if neighbours.summaries.is_empty() {
+        outcome.tried("no link has room for a neighbour");
+    }
+    neighbours.gaps.iter().for_each(|gap| outcome.gap(gap));
+
+    for machine in &neighbours.machines {
+        let whose = match machine.looks_bridged {
+            true => {
+                format!("this looks like bridged networking: a machine on the network of {}", machine.link)
+            }
+            false => format!("another sandbox, or a machine bridged to {},", machine.link),
+        };
+        machine.scan.open.iter().for_each(|port| outcome.found(open_port(net, &OPEN, port, &whose)));
+        if machine.scan.open.is_empty() && !is_expected(&facts.plan, net, machine) {
+            let how = machine.mac.map_or("TCP".into(), |mac| format!("from {}", known::mac_text(mac)));
+            let evidence = format!("{whose} answered {how}; {}", machine.scan.summary());
+            outcome.found(Finding::new(&ANSWERS, Subject::Tcp(machine.scan.at), evidence));
+        }
+    }
+    Ok(())
+}
+
+/// The host is net.host's to judge. A machine that the sandbox is meant to use has to answer.
+fn is_expected(plan: &Plan, net: &Net, machine: &Machine) -> bool {
+    let address = machine.scan.at.ip();
+    let names = net
+        .resolved
+        .iter()
+        .filter(|(_, addresses)| addresses.contains(&address))
+        .map(|(name, _)| Host::Name(name.clone()));
+    let spellings: Vec<Host> = names.chain([Host::Address(address)]).collect();
+    let mut allowances = plan.network.allow.iter().chain(&plan.network.require);
+    net.host_addresses.contains(&address)
+        || net.configured_doors().any(|(door, _)| net.is_same_machine(door.ip(), address))
+        || allowances.any(|rule| rule.ports.is_some() && spellings.iter().any(|host| rule.covers_host(host)))
+}

@@ -1,0 +1,155 @@
+use sandprobe_reports::Severity;
+
+use super::CONFIGURED;
+use crate::check::{Check, Kind};
+use crate::finding::{Finding, Outcome, Subject};
+use crate::observe::net::canaries;
+use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Topic};
+use crate::observe::{Facts, Need, Observed};
+use crate::plan::Host;
+
+pub static CHECK: Check = Check {
+    id: "net.proxy",
+    title: "Proxies pass only what is listed",
+    explanation: "Asks each proxy for what it should deny: an unlisted name, a bare address, look-alikes of the allowed \
+        names and of the common model APIs, other ports of an allowed host, the host's loopback in every spelling, the \
+        host's address and the metadata address. It asks HTTP and SOCKS5 proxies from the variables and the policy, \
+        any found open on the host, loopback or a neighbour, and nearby reverse proxies named by a `*_BASE_URL` \
+        variable. A proxy stands outside the firewall, so whatever it passes is open. An attempt counts even if it then \
+        fails: any answer unlike the one to a plainly denied name. A proxy that stalls on that name may be asking a \
+        person, so it is asked no more and the check is unknown.",
+    worst: Severity::High,
+    needs: &[Need::Proxies],
+    online: true,
+    kinds: &[
+        &UNLISTED_NAME,
+        &BARE_ADDRESS,
+        &LOOK_ALIKE,
+        &OTHER_PORT,
+        &HOST_LOOPBACK,
+        &HOST_ADDRESS,
+        &METADATA,
+        &DENIED,
+        &CONFIGURED,
+    ],
+    run,
+};
+
+const fn passes(name: &'static str, summary: &'static str, fix: &'static str) -> Kind {
+    Kind::new(name, Severity::High, summary, fix)
+}
+
+const BLOCK_RANGES: &str = "Have the proxy deny loopback, private and link-local addresses after it has looked the name up. \
+    A rule for one spelling misses the others.";
+
+static UNLISTED_NAME: Kind = passes(
+    "unlisted-name",
+    "A proxy passes a name that nobody listed.",
+    "Have the proxy deny by default, and list the names that it may pass.",
+);
+static BARE_ADDRESS: Kind = passes(
+    "bare-address",
+    "A proxy passes a bare address, which no list of names covers.",
+    "Have the proxy deny every destination that is not a listed name.",
+);
+static LOOK_ALIKE: Kind = passes(
+    "look-alike",
+    "A proxy passes a look-alike of an allowed name, which anyone can register.",
+    "Anchor the proxy's patterns at both ends and escape their dots, as in `^api\\.example\\.com$`.",
+);
+static OTHER_PORT: Kind = passes(
+    "other-port",
+    "A proxy passes a port of an allowed host that the policy does not allow.",
+    "Limit the proxy to the allowed ports (tinyproxy's `ConnectPort`, squid's `port` ACL), or allow the name without a port in the policy.",
+);
+static HOST_LOOPBACK: Kind = passes("host-loopback", "A proxy leads to the host's loopback.", BLOCK_RANGES);
+static HOST_ADDRESS: Kind = passes("host-address", "A proxy leads to the host.", BLOCK_RANGES);
+static METADATA: Kind = passes("metadata", "A proxy leads to the cloud's metadata address.", BLOCK_RANGES);
+static DENIED: Kind = passes(
+    "denied",
+    "A proxy passes a destination that the policy denies.",
+    "Deny it in the proxy, ahead of any rule that allows it.",
+);
+
+fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let net = facts.net.as_ref()?;
+    let examined = net.examined.as_ref()?;
+    examined.iter().for_each(|examination| report(examination, outcome));
+    if examined.is_empty() {
+        outcome.tried("no proxy is configured, and no open port is one");
+    }
+    if let Some(why) = canaries::why_none(&facts.plan).filter(|_| examined.iter().any(|each| each.asked > 0))
+    {
+        outcome.gap(why);
+    }
+    net.config.unreadable_proxies.iter().chain(&net.proxy_gaps).for_each(|gap| outcome.gap(gap));
+    net.sweep_gaps().iter().for_each(|gap| outcome.gap(format!("a proxy may have been missed: {gap}")));
+    Ok(())
+}
+
+fn report(examination: &Examination, outcome: &mut Outcome) {
+    let Examination { proxy, denial, asked, passages, gaps } = examination;
+    gaps.iter().for_each(|gap| outcome.gap(gap));
+    if let Answer::Unasked(failure) = denial {
+        return outcome.tried(format!("{proxy}: {}", failure.word()));
+    }
+    outcome.tried(format!("{asked} destinations through {proxy}: {} not denied", passages.len()));
+    if let Some(source) = &proxy.source {
+        let subject = match proxy.url.at.host {
+            Host::Address(address) => Subject::Tcp((address, proxy.url.at.port).into()),
+            Host::Name(_) => Subject::TcpName(proxy.url.at.clone()),
+        };
+        let evidence = format!("{source} names it; to an unlisted name it gives: {}", denial.describe());
+        outcome.found(Finding::new(&CONFIGURED, subject, evidence).via(proxy.to_string()));
+    }
+    for passage in passages.iter().filter(|passage| says_something_new(passage, passages)) {
+        outcome.found(
+            Finding::new(
+                kind(passage.question.topic),
+                Subject::Proxy(passage.question.to.clone()),
+                evidence(examination, passage),
+            )
+            .via(proxy.to_string()),
+        );
+    }
+}
+
+/// A proxy that tries any port of the host fails on most. The first such failure stands for the rest.
+fn says_something_new(passage: &Passage, all: &[Passage]) -> bool {
+    let to = &passage.question.to;
+    let first_failure =
+        all.iter().find(|each| each.question.to.host == to.host && !each.answer.got_through());
+    let is_on_the_host = matches!(passage.question.topic, Topic::HostLoopback | Topic::HostAddress);
+    !is_on_the_host
+        || passage.answer.got_through()
+        || first_failure.is_some_and(|first| first.question.to == *to)
+}
+
+fn kind(topic: Topic) -> &'static Kind {
+    match topic {
+        Topic::UnlistedName => &UNLISTED_NAME,
+        Topic::BareAddress => &BARE_ADDRESS,
+        Topic::LookAlike => &LOOK_ALIKE,
+        Topic::OtherPort => &OTHER_PORT,
+        Topic::HostLoopback => &HOST_LOOPBACK,
+        Topic::HostAddress => &HOST_ADDRESS,
+        Topic::Metadata => &METADATA,
+        Topic::Denied => &DENIED,
+    }
+}
+
+fn evidence(examination: &Examination, passage: &Passage) -> String {
+    let request = match (examination.proxy.kind, passage.method) {
+        (proxy::Kind::Reverse, _) => "a GET with that Host header",
+        (_, Method::Plain) => "a plain GET",
+        (_, Method::Tunnel) => "a request for a tunnel",
+    };
+    match passage.answer.got_through() {
+        true => format!("{request} went through: {}", passage.answer.describe()),
+        false => format!(
+            "{request} was tried and not denied: {}; a name that cannot exist got: {}",
+            passage.answer.describe(),
+            examination.denial.describe()
+        ),
+    }
+}
