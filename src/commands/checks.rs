@@ -1,8 +1,89 @@
-//! `probe checks`.
+//! `probe checks`: the list of checks, and the page docs/checks.md.
+
+use sandprobe_probes::check::{Check, Kind};
+use sandprobe_probes::checks;
+use serde_json::json;
+
+use crate::output;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print JSON, with every kind of finding and its fixes
+    #[arg(long, conflicts_with = "markdown")]
+    json: bool,
+    /// Print the reference page
+    #[arg(long)]
+    markdown: bool,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `checks` command")
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    output::print(&match args {
+        Args { json: true, .. } => format!("{:#}\n", json!(checks::all().map(as_json).collect::<Vec<_>>())),
+        Args { markdown: true, .. } => page(),
+        _ => checks::all().map(|check| format!("{:<18}{}\n", check.id, check.title)).collect(),
+    })?;
+    Ok(0)
+}
+
+fn as_json(check: &Check) -> serde_json::Value {
+    let kind = |kind: &&Kind| json!({ "name": kind.name, "severity": kind.severity, "summary": kind.summary, "fix": kind.fix });
+    let kinds: Vec<_> = check.kinds.iter().map(kind).collect();
+    json!({ "id": check.id, "title": check.title, "explanation": check.explanation, "worst": check.worst, "kinds": kinds })
+}
+
+fn page() -> String {
+    let cell = |text: &str| text.replace('|', "\\|");
+    let row = |check: &Check| {
+        format!("| [`{}`](#{}) | {} | {} |\n", check.id, check.id.replace('.', ""), check.title, check.worst)
+    };
+    let section = |check: &Check| {
+        let kind = |kind: &&Kind| {
+            format!("| `{}` | {} | {} | {} |\n", kind.name, kind.severity, cell(kind.summary), cell(kind.fix))
+        };
+        let kinds: String = check.kinds.iter().map(kind).collect();
+        format!(
+            "\n## {}\n\n{}\n\n| Kind | Usually | Finding | Fix |\n|---|---|---|---|\n{kinds}",
+            check.id, check.explanation
+        )
+    };
+    format!(
+        "# Checks\n\n`probe checks --markdown` writes this page. `probe explain ID` adds the fixes as each runtime spells them.\n\n\
+        | Check | Passes when | At worst |\n|---|---|---|\n{}{}",
+        checks::all().map(row).collect::<String>(),
+        checks::all().map(section).collect::<String>(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn the_docs_page_is_current() {
+        let written =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md")).unwrap();
+        assert!(written == page(), "run `probe checks --markdown > docs/checks.md`");
+    }
+
+    #[test]
+    fn every_check_is_declared_in_full() {
+        let mut ids = HashSet::new();
+        for check in checks::all() {
+            assert!(ids.insert(check.id), "{} is listed twice", check.id);
+            assert!(
+                !check.title.is_empty() && !check.explanation.is_empty() && !check.kinds.is_empty(),
+                "{}",
+                check.id
+            );
+            let names: HashSet<_> = check.kinds.iter().map(|kind| kind.name).collect();
+            assert_eq!(names.len(), check.kinds.len(), "{} has two kinds of one name", check.id);
+            assert!(
+                check.kinds.iter().all(|kind| kind.severity <= check.worst && !kind.fix.is_empty()),
+                "{}",
+                check.id
+            );
+        }
+    }
 }

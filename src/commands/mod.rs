@@ -9,6 +9,7 @@ pub mod gate;
 pub mod init;
 pub mod launch;
 pub mod plan;
+mod prose;
 pub mod render;
 pub mod schema;
 pub mod witness;
