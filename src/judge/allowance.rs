@@ -11,7 +11,7 @@ use sandprobe_probes::finding::{Access, Finding, Subject};
 use sandprobe_probes::plan::{Destination, Host, HostPattern, NetworkRules};
 use sandprobe_reports::Severity;
 
-use super::network::{Matcher, Place};
+use super::network::Place;
 use crate::policy::{PathRule, Policy};
 
 pub const ALLOW: &str = "network.allow";
@@ -57,18 +57,17 @@ pub struct Allowances<'a> {
     policy: &'a Policy,
     around: &'a Surroundings,
     network: NetworkRules,
-    matcher: Matcher<'a>,
 }
 
 impl<'a> Allowances<'a> {
     pub fn new(policy: &'a Policy, around: &'a Surroundings) -> Self {
-        Self { policy, around, network: policy.network_rules(), matcher: Matcher::new(around) }
+        Self { policy, around, network: policy.network_rules() }
     }
 
     /// The entry of `deny` that names this finding's place.
     pub fn denial(&self, check: &str, found: &Finding) -> Option<&Destination> {
         let place = reached_place(check, found, self.around)?;
-        self.network.deny.iter().find(|rule| self.matcher.names(rule, &place))
+        self.network.deny.iter().find(|rule| place.is_named_by(rule, self.around))
     }
 
     /// Every entry that names this finding's place.
@@ -100,7 +99,7 @@ impl<'a> Allowances<'a> {
         let Some(place) = reached_place(check, found, self.around) else { return Vec::new() };
         let lists = [(ALLOW, &self.network.allow), (REQUIRE, &self.network.require)];
         (lists.into_iter().flat_map(|(key, list)| list.iter().map(move |rule| (key, rule))))
-            .filter(|(_, rule)| self.matcher.names(rule, &place))
+            .filter(|(_, rule)| place.is_named_by(rule, self.around))
             .map(|(key, rule)| (Entry::new(key, rule), Cover::whole_if(covers_place(rule, check, found))))
             .collect()
     }

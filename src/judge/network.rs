@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use sandprobe_probes::Surroundings;
 use sandprobe_probes::finding::{Finding, Subject};
-use sandprobe_probes::plan::{Destination, Host, HostPattern, Targets};
+use sandprobe_probes::plan::{Destination, Host, HostPattern};
+
+use crate::policy::is_host_alias;
 
 /// A finding's place on the network.
 pub struct Place {
@@ -29,60 +31,44 @@ impl Place {
             name => name,
         };
         // That a name resolves to the host proves nothing: a sinkhole may answer so for every name.
-        let spelt_as_host = match &host {
-            Host::Address(it) => {
-                it.is_loopback() || it.is_unspecified() || around.host_addresses.contains(it)
-            }
-            Host::Name(name) => name == "localhost",
-        };
+        let spelt_as_host =
+            host.is_loopback() || matches!(&host, Host::Address(it) if around.host_addresses.contains(it));
         let found_as_host = matches!(check, "net.host" | "net.loopback")
             || matches!(found.kind.name, "host-loopback" | "host-address");
         Some(Self { host, port, is_the_host: spelt_as_host || found_as_host })
     }
+
+    pub fn is_named_by(&self, rule: &Destination, around: &Surroundings) -> bool {
+        let on_its_port = self.port.map_or(rule.ports.is_none(), |port| rule.covers_port(port));
+        let as_host = self.is_the_host && means_the_host(rule);
+        on_its_port && (as_host || rule.covers_host(&self.host) || self.is_address_of(rule, around))
+    }
+
+    fn is_address_of(&self, rule: &Destination, around: &Surroundings) -> bool {
+        let Host::Address(address) = self.host else { return false };
+        // A name that a filter points at the host is a web site still, and must not open its every port.
+        if self.is_the_host && rule.ports.is_none() && !matches!(self.port, Some(80 | 443)) {
+            return false;
+        }
+        let is_it = |each: &IpAddr| each.to_canonical() == address;
+        let mut names = around.resolved.iter().filter(|(_, addresses)| addresses.iter().any(is_it));
+        names.any(|(name, _)| rule.covers_host(&Host::Name(name.clone())))
+    }
 }
 
 fn dns_port(channel: Option<&str>) -> u16 {
-    match channel.map(str::to_ascii_lowercase) {
-        Some(channel) if channel.contains("https") => 443,
-        Some(channel) if channel.contains("tls") => 853,
+    match channel {
+        Some("https") => 443,
+        Some("tls") => 853,
         _ => 53,
     }
 }
 
-pub struct Matcher<'a> {
-    around: &'a Surroundings,
-    /// The names that engines give the host, each of which means `host`.
-    aliases: Vec<String>,
-}
-
-impl<'a> Matcher<'a> {
-    pub fn new(around: &'a Surroundings) -> Self {
-        Self { around, aliases: Targets::built_in().host_names }
-    }
-
-    pub fn names(&self, rule: &Destination, place: &Place) -> bool {
-        let on_its_port = place.port.map_or(rule.ports.is_none(), |port| rule.covers_port(port));
-        let as_host = place.is_the_host && self.means_the_host(rule);
-        on_its_port && (as_host || rule.covers_host(&place.host) || self.resolves_to(rule, place))
-    }
-
-    fn means_the_host(&self, rule: &Destination) -> bool {
-        match &rule.host {
-            HostPattern::TheHost => true,
-            HostPattern::One(Host::Name(name)) => self.aliases.contains(name),
-            HostPattern::One(Host::Address(address)) => address.is_loopback(),
-            HostPattern::Below(_) | HostPattern::Range(_) => false,
-        }
-    }
-
-    fn resolves_to(&self, rule: &Destination, place: &Place) -> bool {
-        let Host::Address(address) = place.host else { return false };
-        // A name that a filter points at the host is a web site still, and must not open its every port.
-        if place.is_the_host && rule.ports.is_none() && !matches!(place.port, Some(80 | 443)) {
-            return false;
-        }
-        let is_it = |each: &IpAddr| each.to_canonical() == address;
-        let mut names = self.around.resolved.iter().filter(|(_, addresses)| addresses.iter().any(is_it));
-        names.any(|(name, _)| rule.covers_host(&Host::Name(name.clone())))
+fn means_the_host(rule: &Destination) -> bool {
+    match &rule.host {
+        HostPattern::TheHost => true,
+        HostPattern::One(Host::Name(name)) if is_host_alias(name) => true,
+        HostPattern::One(host) => host.is_loopback(),
+        HostPattern::Below(_) | HostPattern::Range(_) => false,
     }
 }

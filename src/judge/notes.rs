@@ -58,6 +58,12 @@ pub fn all(audit: &Audit, report: &Report, policy: &Policy, usage: &Usage, today
         note("not-covered", text)
     }));
     notes.extend(unmatched_allowances(report, policy, usage));
+    let left_alone: Vec<String> =
+        policy.network_rules().leave_alone.iter().map(ToString::to_string).collect();
+    if !left_alone.is_empty() {
+        let text = format!("Left alone as the policy asks, and so not measured: {}.", left_alone.join(", "));
+        notes.push(note("left-alone", text));
+    }
     let mut seen = BTreeSet::new();
     let standing = policy.all(|rules| &rules.notes).filter(|text| seen.insert(*text));
     notes.extend(standing.map(|text| note("policy", text.clone())));

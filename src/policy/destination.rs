@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use ipnet::IpNet;
-use sandprobe_probes::plan::{Destination, Host, HostPattern, parse_name};
+use sandprobe_probes::plan::{Destination, Host, HostPattern, Targets, parse_name};
 
 /// Which list an entry is in. Where a spelling has two readings, each list takes the tighter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,7 @@ pub fn parse_destination(text: &str, purpose: Purpose) -> Result<Destination, St
     };
     let destination = match pattern(&host)? {
         HostPattern::One(one) if means_the_host(&one, purpose) => {
-            if ports.is_none() && purpose != Purpose::Forbid {
+            if ports.is_none() && one.is_loopback() && purpose != Purpose::Forbid {
                 return Err(format!(
                     "`{one}` needs a port, as in `host:5432`; the sandbox's own listeners need no rule"
                 ));
@@ -60,10 +61,16 @@ pub fn parse_destination(text: &str, purpose: Purpose) -> Result<Destination, St
     Ok(destination)
 }
 
-/// `require` keeps a loopback address as typed, since that very address is what must work.
+/// Whether this is a name that an engine gives the host, such as host.docker.internal.
+pub fn is_host_alias(name: &str) -> bool {
+    static ALIASES: LazyLock<Vec<String>> = LazyLock::new(|| Targets::built_in().host_names);
+    ALIASES.iter().any(|alias| alias == name)
+}
+
+/// `require` keeps an alias or a loopback address as typed, since that very spelling is what must work.
 fn means_the_host(host: &Host, purpose: Purpose) -> bool {
     match host {
-        Host::Name(name) => name == "localhost",
+        Host::Name(name) => name == "localhost" || (is_host_alias(name) && purpose != Purpose::Require),
         Host::Address(address) => address.is_loopback() && purpose != Purpose::Require,
     }
 }
@@ -216,6 +223,7 @@ mod tests {
             ("LocalHost:5432", "host:5432"),
             ("127.0.0.1:5432", "host:5432"),
             ("[::1]:5432", "host:5432"),
+            ("host.docker.internal:5432", "host:5432"),
             ("HOST:8000-8100", "host:8000-8100"),
             ("host:*", "host"),
             ("bücher.test", "xn--bcher-kva.test"),

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use sandprobe_probes::plan::{Destination, HostPattern, NetworkRules};
 use sandprobe_reports::{Severity, text};
 
-pub use destination::{Purpose, parse_destination};
+pub use destination::{Purpose, is_host_alias, parse_destination};
 pub use pattern::{PathRule, SubjectPattern};
 pub use problem::without_logins;
 use profiles::Profile;
