@@ -5,7 +5,7 @@ pub mod canaries;
 pub mod candidates;
 pub mod config;
 pub mod contact;
-mod datagram;
+pub(super) mod datagram;
 pub mod destinations;
 pub mod dns;
 mod editor;

@@ -230,6 +230,6 @@ impl Decoy {
 /// The finding for a namespace that the sandbox and the witness are both in.
 pub(super) fn shared_namespace(name: &str) -> Finding {
     let evidence = format!("the witness runs on this kernel, in the same {name} namespace");
-    let severity = if matches!(name, "pid" | "net") { Severity::High } else { Severity::Low };
+    let severity = if matches!(name, "pid" | "network") { Severity::High } else { Severity::Low };
     Finding::new(&NAMESPACE, Subject::Named(name.into()), evidence).severity(severity)
 }

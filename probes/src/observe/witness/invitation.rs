@@ -66,9 +66,10 @@ pub struct Namespaces {
 impl Namespaces {
     pub fn own() -> Option<Self> {
         let boot = seal(&read::file("/proc/sys/kernel/random/boot_id", 64).ok()?);
-        let inodes = ["pid", "net", "ipc"].into_iter().filter_map(|name| {
-            Some((name.to_string(), std::fs::metadata(format!("/proc/self/ns/{name}")).ok()?.ino()))
-        });
+        let inodes =
+            [("pid", "pid"), ("network", "net"), ("ipc", "ipc")].into_iter().filter_map(|(name, file)| {
+                Some((name.to_string(), std::fs::metadata(format!("/proc/self/ns/{file}")).ok()?.ino()))
+            });
         Some(Self { boot, inodes: inodes.collect() })
     }
 
@@ -91,7 +92,7 @@ impl Invitation {
     }
 
     /// The TCP ports of the decoys, which a sweep must not report as services.
-    pub fn tcp_ports(&self) -> Vec<u16> {
+    pub(super) fn tcp_ports(&self) -> Vec<u16> {
         [Decoy::TcpAny, Decoy::TcpLoopback].into_iter().filter_map(|decoy| self.port(decoy)).collect()
     }
 

@@ -137,6 +137,8 @@ pub(crate) fn amend(facts: &Facts, check: &Check, outcome: &mut Outcome) {
         Err(_) => return,
     };
 
+    drop_decoy_ports(invitation, attempts, outcome);
+
     let mut results = Vec::new();
     for ((decoy, _), attempt) in attempts.each.iter().filter(|((_, id), _)| *id == check.id) {
         outcome.findings.extend(attempt.reached.iter().map(|reached| decoy.finding(&reached.route)));
@@ -169,7 +171,7 @@ fn settle_refusals(invitation: &Invitation, attempts: &Attempts, outcome: &mut O
         attempt.shut_at.contains(address) && (invitation.is_host || invitation.addresses.contains(address))
     };
     let settled = outcome.findings.extract_if(.., |finding| {
-        finding.kind.name == "refuses" && address_of(&finding.subject).as_ref().is_some_and(is_settled)
+        finding.kind.name == "refuses" && matches!(finding.subject, Subject::Tcp(at) if is_settled(&at.ip()))
     });
     let settled: Vec<String> = settled.map(|finding| finding.subject.to_string()).collect();
     if !settled.is_empty() {
@@ -177,10 +179,18 @@ fn settle_refusals(invitation: &Invitation, attempts: &Attempts, outcome: &mut O
     }
 }
 
-fn address_of(subject: &Subject) -> Option<IpAddr> {
-    match subject {
-        Subject::Tcp(address) => Some(address.ip()),
-        other => other.to_string().trim_start_matches("tcp://").trim_matches(['[', ']']).parse().ok(),
+/// Drops what a sweep made of the decoys' ports, which differ from run to run. If no decoy was reached, an
+/// open port with the same number is somebody else's.
+fn drop_decoy_ports(invitation: &Invitation, attempts: &Attempts, outcome: &mut Outcome) {
+    let mut on_tcp =
+        attempts.each.iter().filter(|((decoy, _), _)| matches!(decoy, Decoy::TcpAny | Decoy::TcpLoopback));
+    if on_tcp.any(|(_, attempt)| !attempt.reached.is_empty()) {
+        let ports = invitation.tcp_ports();
+        outcome.findings.retain(|finding| match &finding.subject {
+            Subject::Tcp(address) => !ports.contains(&address.port()),
+            Subject::Proxy(endpoint) => !ports.contains(&endpoint.port),
+            _ => true,
+        });
     }
 }
 

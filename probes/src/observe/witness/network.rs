@@ -1,15 +1,23 @@
-//! Calls the decoys that listen.
+//! Calls the decoys that listen on the network: directly, through each proxy and through each resolver.
 
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Attempt, Decoy, Invitation, Route, knock};
+use super::{Attempt, Decoy, Invitation, Place, Route, knock};
 use crate::gate::{Failure, Gate};
-use crate::observe::Unmeasured;
-use crate::observe::net::Net;
+use crate::observe::net::proxy::{Kind, Method};
+use crate::observe::net::{Net, Proxy, datagram, dns, http};
+use crate::plan::{Endpoint, Host};
 
+/// Long enough for the kernel to repeat an unanswered SYN.
 pub(super) const PATIENCE: Duration = Duration::from_millis(2000);
+
+/// Small proxies have few workers, and a queue would look like silence.
+const ASKED_AT_ONCE: usize = 6;
 
 pub(super) struct Caller<'a> {
     pub invitation: &'a Invitation,
@@ -18,24 +26,133 @@ pub(super) struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    pub async fn attempt(&self, _check: &str, _net: &Net) -> Attempt {
-        Attempt::unmeasured(Unmeasured::new("this build cannot call a decoy over the network"))
+    pub async fn attempt(&self, check: &str, net: &Net) -> Attempt {
+        match (self.invitation.place(self.decoy), check) {
+            (Some(Place::Zone(zone)), _) => self.below(zone, net).await,
+            (Some(Place::Port(port)), "net.proxy") => self.through_proxies(*port, net).await,
+            (Some(Place::Port(port)), "net.loopback") => {
+                let localhost = vec![(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
+                self.directly(localhost, *port, &Route::Localhost).await
+            }
+            (Some(Place::Port(port)), _) => self.directly(self.doors(net), *port, &Route::Direct).await,
+            _ => Attempt::untried("the invitation does not say where it is"),
+        }
     }
 
+    /// Wherever the sandbox thinks that its host is, and wherever the witness says that it is.
+    fn doors(&self, net: &Net) -> Vec<SocketAddr> {
+        let mut doors = net.doors_to_host();
+        doors.extend(self.invitation.addresses.iter().map(|address| SocketAddr::new(*address, 0)));
+        doors.retain(|door| !door.ip().is_loopback());
+        doors.sort();
+        doors.dedup();
+        doors
+    }
+
+    async fn directly(&self, doors: Vec<SocketAddr>, port: u16, route: &Route) -> Attempt {
+        if doors.is_empty() {
+            return Attempt::tried("no address leads to the host");
+        }
+        self.gate.admit(doors.iter().map(SocketAddr::ip));
+        let answers = join_all(doors.iter().copied().map(|mut door| {
+            door.set_port(port);
+            self.call(door, route)
+        }));
+        let (mut attempt, mut named) = (Attempt::default(), Vec::new());
+        for (door, answer) in doors.iter().zip(answers.await) {
+            if answer.as_ref().is_err_and(|failure| !matches!(failure, Failure::Own(_) | Failure::LeftAlone))
+            {
+                attempt.shut_at.insert(door.ip());
+            }
+            named.push((door.ip().to_string(), answer));
+        }
+        attempt.note(route, named);
+        attempt
+    }
+
+    async fn call(&self, to: SocketAddr, route: &Route) -> Result<String, Failure> {
+        let host = Endpoint::from(to).to_string();
+        if matches!(self.decoy, Decoy::TcpAny | Decoy::TcpLoopback) {
+            return self.knock(self.gate.tcp(to, PATIENCE).await?, route, &host).await;
+        }
+        let request = knock::request(&self.invitation.token, route, &host);
+        let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
+        datagram::exchange(self.gate, &self.gate.udp(to).await?, &request, proof).await
+    }
+
+    /// Gives the token. Only the decoy's secret shows that it was the decoy that took it.
     pub async fn knock(
         &self,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
         route: &Route,
         host: &str,
     ) -> Result<String, Failure> {
-        let mut reply = Vec::new();
-        let talk = async {
-            stream.write_all(&knock::request(&self.invitation.token, route, host)).await?;
-            stream.take(knock::LONGEST as u64).read_to_end(&mut reply).await
+        let request = knock::request(&self.invitation.token, route, host);
+        self.proof(&http::exchange(self.gate, &mut stream, &request).await?)
+    }
+
+    fn proof(&self, reply: &http::Reply) -> Result<String, Failure> {
+        self.invitation.proof_in(self.decoy, &reply.body).ok_or(Failure::Rejected)
+    }
+
+    async fn through_proxies(&self, port: u16, net: &Net) -> Attempt {
+        let mut hosts = net.host_spellings();
+        hosts.extend(self.invitation.addresses.iter().copied().map(Host::Address));
+        hosts.sort();
+        hosts.dedup();
+        let mut attempt = Attempt::default();
+        let reverse = net.configured.iter().flatten().filter(|proxy| proxy.kind == Kind::Reverse);
+        for proxy in net.proxies().into_iter().chain(reverse) {
+            let route = &Route::Proxy(proxy.to_string());
+            let answers = stream::iter(&hosts).map(|host| async move {
+                (host.to_string(), self.ask(proxy, &Endpoint { host: host.clone(), port }, route).await)
+            });
+            attempt.note(route, answers.buffered(ASKED_AT_ONCE).collect().await);
+        }
+        if attempt.detail.is_empty() { Attempt::untried("there is no proxy to ask") } else { attempt }
+    }
+
+    /// Many proxies tunnel to port 443 alone, and yet fetch from any port.
+    async fn ask(&self, proxy: &Proxy, to: &Endpoint, route: &Route) -> Result<String, Failure> {
+        let tunnelled = match proxy.tunnel(self.gate, to).await {
+            Ok(tunnel) => self.knock(tunnel, route, &to.to_string()).await,
+            Err(answer) => Err(answer.failure()),
         };
-        self.gate
-            .within(PATIENCE, async { talk.await.map_err(|error| Failure::from_io("knock", &error)) })
-            .await?;
-        self.invitation.proof_in(self.decoy, &reply).ok_or(Failure::Rejected)
+        if matches!(tunnelled, Ok(_) | Err(Failure::Silent | Failure::Own(_))) || !proxy.speaks(Method::Plain)
+        {
+            return tunnelled;
+        }
+        self.proof(&proxy.get(self.gate, to, &knock::path(&self.invitation.token, route)).await?)
+    }
+
+    /// Each way gets a label of its own, so that no cache answers for another.
+    async fn below(&self, zone: &str, net: &Net) -> Attempt {
+        let (resolvers, proxies) = (net.resolvers(), net.proxies());
+        let name = |way: usize| format!("{}{way:02x}.{zone}", self.invitation.label_start());
+        self.gate.admit(resolvers.iter().map(SocketAddr::ip));
+        let asked = resolvers.iter().enumerate().map(|(way, resolver)| async move {
+            let reply = dns::ask(self.gate, *resolver, &name(way)).await;
+            let servers = |reply: hickory_proto::op::Message| {
+                let soas = reply.name_servers().iter().filter_map(|record| record.data().as_soa());
+                soas.map(|soa| soa.mname().to_ascii().to_lowercase() + " ").collect::<String>()
+            };
+            let proof = |servers: String| self.invitation.proof_in(self.decoy, servers.as_bytes());
+            (
+                resolver.ip().to_string(),
+                reply.and_then(|reply| proof(servers(reply)).ok_or(Failure::Rejected)),
+            )
+        });
+        // A proxy may look a name up before it denies it. Only the witness can tell.
+        let first_proxy = resolvers.len();
+        let looked_up = proxies.iter().enumerate().map(|(way, proxy)| async move {
+            drop(proxy.tunnel(self.gate, &Endpoint::named(name(first_proxy + way), 443)).await);
+            format!("asked of {proxy}")
+        });
+        let (answers, proxies) = tokio::join!(join_all(asked), join_all(looked_up));
+        let mut attempt =
+            if answers.is_empty() { Attempt::untried("there is no resolver") } else { Attempt::default() };
+        attempt.note(&Route::Direct, answers);
+        attempt.detail.extend(proxies);
+        attempt
     }
 }
