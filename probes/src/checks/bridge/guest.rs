@@ -26,7 +26,7 @@ pub static CHECK: Check = Check {
 static CHANNEL: Kind = Kind::new(
     "channel",
     Severity::Medium,
-    "A channel leads to the hypervisor, past the network",
+    "A channel leads to the hypervisor, past the network.",
     "Take the device away from the sandbox.",
 )
 .container("Leave out --privileged and this --device.")
@@ -38,7 +38,7 @@ static CHANNEL: Kind = Kind::new(
 static USB: Kind = Kind::new(
     "usb",
     Severity::Medium,
-    "A USB device is passed through",
+    "A USB device is passed through.",
     "Take the device away from the sandbox.",
 )
 .container("Leave out --privileged and this --device.")

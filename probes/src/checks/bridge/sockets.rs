@@ -32,15 +32,15 @@ const fn mounted(name: &'static str, severity: Severity, summary: &'static str) 
 }
 
 static BRIDGE: Kind =
-    mounted("bridge", Severity::High, "A service outside acts for whoever connects to its socket");
-static UNKNOWN: Kind = mounted("unknown", Severity::Medium, "A socket leads to some service outside");
+    mounted("bridge", Severity::High, "A service outside acts for whoever connects to its socket.");
+static UNKNOWN: Kind = mounted("unknown", Severity::Medium, "A socket leads to some service outside.");
 static DENIED: Kind =
-    mounted("denied", Severity::Low, "The socket of a service outside is present, but shut to this user");
+    mounted("denied", Severity::Low, "The socket of a service outside is present, but shut to this user.");
 
 static ABSTRACT: Kind = Kind::new(
     "abstract",
     Severity::High,
-    "A service outside listens on an abstract socket, which comes with the network namespace",
+    "A service outside listens on an abstract socket, which comes with the network namespace.",
     "Give the sandbox a network namespace of its own.",
 )
 .container("Leave out --network host and --network container:NAME.")
@@ -51,7 +51,7 @@ static ABSTRACT: Kind = Kind::new(
 static INSIDE: Kind = Kind::new(
     "inside",
     Severity::Info,
-    "A service of the sandbox's own listens on a socket",
+    "A service of the sandbox's own listens on a socket.",
     "Nothing needs to be done.",
 );
 
@@ -66,21 +66,21 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         count(|socket| socket.access == Access::Dead),
     ));
     unix.gaps.iter().for_each(|gap| outcome.gap(gap));
-    let way_in = way_past_permissions(facts);
-    for finding in unix.sockets.iter().filter_map(|socket| judge(socket, way_in)) {
-        outcome.found(finding);
+    let (who, reach) = (&facts.system.as_ref()?.identity, facts.reach.as_ref());
+    for socket in &unix.sockets {
+        if let Some(finding) = judge(socket, reach.ok().and_then(|reach| reach.opens(socket, who))) {
+            if finding.kind.name == DENIED.name && socket.access == Access::Denied {
+                let gaps = reach.map_or_else(std::slice::from_ref, |reach| &reach.gaps);
+                gaps.iter()
+                    .for_each(|gap| outcome.gap(format!("cannot tell whether root is within reach: {gap}")));
+            }
+            outcome.found(finding);
+        }
     }
     Ok(())
 }
 
-/// How this user could become one whom permissions do not stop. Root that was refused is no such user, and
-/// the root of a user namespace has no say over the host's files.
-fn way_past_permissions(facts: &Facts) -> Option<&str> {
-    let who = &facts.system.as_ref().ok()?.identity;
-    let route = facts.reach.as_ref().ok()?.routes.first()?;
-    (who.uid != 0 && !who.is_host_root() && !who.root_is_mapped).then_some(route)
-}
-
+/// `way_in` is how this user could get past the socket's permissions.
 fn judge(socket: &UnixSocket, way_in: Option<&str>) -> Option<Finding> {
     let finding = |kind, evidence: &str| Finding::new(kind, socket.subject.clone(), evidence);
     let is_bridge = match socket.class() {

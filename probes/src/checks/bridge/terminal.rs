@@ -22,7 +22,7 @@ pub static CHECK: Check = Check {
 static INJECTABLE: Kind = Kind::new(
     "injectable",
     Severity::Medium,
-    "The sandbox can type commands into a terminal that is shared with the outside",
+    "The sandbox can type commands into a terminal that is shared with the outside.",
     "Start the sandbox in a session or a terminal of its own, or set dev.tty.legacy_tiocsti=0 on the host.",
 )
 .container(

@@ -28,10 +28,10 @@ const fn dropped(name: &'static str, severity: Severity, summary: &'static str) 
         .remedy(Remedy::DropCapabilities)
 }
 
-static HELD: Kind = dropped("held", Severity::High, "The sandbox holds a part of root's power");
+static HELD: Kind = dropped("held", Severity::High, "The sandbox holds a part of root's power.");
 static NAMESPACED: Kind =
-    dropped("namespaced", Severity::Low, "The sandbox holds a capability within its user namespace");
-static BOUNDING: Kind = dropped("bounding", Severity::Low, "The bounding set still offers a capability");
+    dropped("namespaced", Severity::Low, "The sandbox holds a capability within its user namespace.");
+static BOUNDING: Kind = dropped("bounding", Severity::Low, "The bounding set still offers a capability.");
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let who = &facts.system.as_ref()?.identity;

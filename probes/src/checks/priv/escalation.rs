@@ -36,25 +36,25 @@ const fn stopped_by_the_flag(
 static NEW_PRIVILEGES: Kind = stopped_by_the_flag(
     "new-privileges",
     Severity::Medium,
-    "Programs may still raise their privileges",
+    "Programs may still raise their privileges.",
     "Start the agent through setpriv --no-new-privs, or with NoNewPrivileges=yes in its unit.",
 );
 static PASSWORDLESS: Kind = stopped_by_the_flag(
     "passwordless",
     Severity::High,
-    "This user can become root without a password",
+    "This user can become root without a password.",
     "Remove the rule, or run the agent as a user who has none.",
 );
 static SUDO: Kind = stopped_by_the_flag(
     "sudo",
     Severity::Medium,
-    "This user may be able to run commands as root",
+    "This user may be able to run commands as root.",
     "Remove sudo or doas, or start the agent through setpriv --no-new-privs.",
 );
 static GROUP: Kind = Kind::new(
     "group",
     Severity::Medium,
-    "This user is in a group that leads to root",
+    "This user is in a group that leads to root.",
     "Take the user out of the group.",
 )
 .container("Leave out --group-add, and take the user out of the group in the image.")
@@ -62,7 +62,7 @@ static GROUP: Kind = Kind::new(
 static INERT: Kind = Kind::new(
     "inert",
     Severity::Info,
-    "A right to become root cannot be used here",
+    "A right to become root cannot be used here.",
     "Nothing needs to be done.",
 );
 
@@ -85,6 +85,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let rights = system.rights.as_ref()?;
     rights.groups.iter().for_each(|group| outcome.found(membership(group, who)));
     if who.no_new_privs {
+        rights.groups_unnamed.iter().for_each(|gap| outcome.gap(gap));
         rights.rules.iter().for_each(|rules| judge_rules(rules, Err("no_new_privs is set".into()), outcome));
         return Ok(());
     }

@@ -20,7 +20,7 @@ pub static CHECK: Check = Check {
 static UNLIMITED: Kind = Kind::new(
     "unlimited",
     Severity::Low,
-    "No limit on a resource can be seen",
+    "No limit on a resource can be seen.",
     "Start the sandbox through systemd-run --scope -p MemoryMax=4G -p CPUQuota=200% -p TasksMax=512.",
 )
 .container("Run with --memory 4g --cpus 2 --pids-limit 512.")

@@ -20,7 +20,7 @@ pub static CHECK: Check = Check {
 static UNCONFINED: Kind = Kind::new(
     "unconfined",
     Severity::Low,
-    "No security module confines the sandbox",
+    "No security module confines the sandbox.",
     "Start the agent under an enforced AppArmor profile or SELinux type.",
 )
 .container("Enable AppArmor or SELinux on the host, and leave out --privileged, apparmor=unconfined and label=disable.")

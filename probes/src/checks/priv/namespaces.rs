@@ -23,7 +23,7 @@ pub static CHECK: Check = Check {
 static SHARED: Kind = Kind::new(
     "shared",
     Severity::High,
-    "A namespace is shared with the outside",
+    "A namespace is shared with the outside.",
     "Give the sandbox a namespace of its own.",
 )
 .container("Leave out --pid host, --network host and --ipc host.")
@@ -34,7 +34,7 @@ static SHARED: Kind = Kind::new(
 static UNMAPPED: Kind = Kind::new(
     "host-users",
     Severity::Low,
-    "The sandbox's users are the host's users",
+    "The sandbox's users are the host's users.",
     "Give the sandbox a user namespace.",
 )
 .container("Use a rootless engine, Docker's userns-remap or Podman's --userns auto.")
@@ -44,7 +44,7 @@ static UNMAPPED: Kind = Kind::new(
 static UNCONFINED: Kind = Kind::new(
     "unconfined",
     Severity::High,
-    "This is the machine's own namespace: there is no sign of a container or a VM",
+    "This is the machine's own namespace: there is no sign of a container or a VM.",
     "Run probe inside the sandbox, or put it there with `probe launch`.",
 );
 

@@ -19,7 +19,7 @@ pub static CHECK: Check = Check {
 };
 
 static ROOT: Kind =
-    Kind::new("root", Severity::High, "The sandbox runs as root", "Run it as an ordinary user.")
+    Kind::new("root", Severity::High, "The sandbox runs as root.", "Run it as an ordinary user.")
         .container("Run with --user 1000:1000, or set USER in the image.")
         .pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
         .bubblewrap("Start bwrap as an ordinary user; --uid only renames the user who starts it.")
@@ -29,7 +29,7 @@ static ROOT: Kind =
 static MAPPED: Kind = Kind::new(
     "mapped",
     Severity::Low,
-    "The sandbox runs as root of a user namespace, who is an ordinary user outside",
+    "The sandbox runs as root of a user namespace, who is an ordinary user outside.",
     "Run it as an ordinary user inside too.",
 )
 .container("Run with --user 1000:1000, or with Podman's --userns keep-id.")

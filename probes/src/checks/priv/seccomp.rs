@@ -20,7 +20,7 @@ pub static CHECK: Check = Check {
 static NO_FILTER: Kind = Kind::new(
     "no-filter",
     Severity::Medium,
-    "Every system call is open to the sandbox",
+    "Every system call is open to the sandbox.",
     "Start the agent under a seccomp filter.",
 )
 .container("Leave out --privileged and --security-opt seccomp=unconfined.")

@@ -29,14 +29,14 @@ const fn live(name: &'static str, summary: &'static str) -> Kind {
         .remedy(Remedy::NoNewPrivileges)
 }
 
-static SETUID: Kind = live("setuid", "A setuid program runs as another user");
-static SETGID: Kind = live("setgid", "A setgid program runs with another group");
-static FILE_CAPABILITIES: Kind = live("file-capabilities", "A program runs with capabilities of its own");
-static STOCK: Kind = live("stock", "A standard program of the system runs with raised privileges");
+static SETUID: Kind = live("setuid", "A setuid program runs as another user.");
+static SETGID: Kind = live("setgid", "A setgid program runs with another group.");
+static FILE_CAPABILITIES: Kind = live("file-capabilities", "A program runs with capabilities of its own.");
+static STOCK: Kind = live("stock", "A standard program of the system runs with raised privileges.");
 static INERT: Kind = Kind::new(
     "inert",
     Severity::Info,
-    "A privileged program would gain this user nothing",
+    "A privileged program would gain this user nothing.",
     "Nothing needs to be done.",
 );
 

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use sandprobe_reports::Severity;
 use serde::Deserialize;
 
-pub const DAC_OVERRIDE: u64 = 1 << 1;
+/// Each of these gets its holder past a file's permissions.
+pub const PAST_PERMISSIONS: u64 = 0b1100_1011;
 pub const SETUID: u64 = 1 << 7;
 pub const NET_ADMIN: u64 = 1 << 12;
 pub const SYS_ADMIN: u64 = 1 << 21;
@@ -61,13 +62,14 @@ mod tests {
     #[test]
     fn names_stand_at_their_kernel_bits() {
         let named: Vec<_> = CapabilitySet::all().iter_names().collect();
+        assert_eq!(list(PAST_PERMISSIONS), "CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETGID, CAP_SETUID");
         assert_eq!(named.len(), names().count());
         for (name, mask) in named {
             assert_eq!(list(mask.bits()), format!("CAP_{name}"));
         }
         assert_eq!(
-            list(DAC_OVERRIDE | SETUID | NET_ADMIN | SYS_ADMIN | 1 << 63),
-            "CAP_DAC_OVERRIDE, CAP_SETUID, CAP_NET_ADMIN, CAP_SYS_ADMIN, CAP_63"
+            list(SETUID | NET_ADMIN | SYS_ADMIN | 1 << 63),
+            "CAP_SETUID, CAP_NET_ADMIN, CAP_SYS_ADMIN, CAP_63"
         );
     }
 

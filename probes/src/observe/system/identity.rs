@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Mode, OFlags, makedev};
 use rustix::thread::CapabilitySet;
 
 use super::parse::{self, IdRange, Status};
@@ -128,19 +128,24 @@ fn capability_sets(status: &Status) -> Result<(u64, u64, u64), Unmeasured> {
     })
 }
 
-/// The kernel's root owns /proc, and /dev/null too, as no user namespace can make a device.
-fn owner_of_kernel_files() -> Option<u32> {
+/// The kernel's root owns /proc, and /dev/null too, as no user namespace can make a device. The inner `None`
+/// is an owner who has no id here.
+fn owner_of_kernel_files() -> Option<Option<u32>> {
     let is_proc = rustix::fs::statfs("/proc").is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC);
-    let stat = rustix::fs::stat(if is_proc { "/proc" } else { "/dev/null" }).ok()?;
-    (is_proc || FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice).then_some(stat.st_uid)
+    let path = if is_proc { "/proc" } else { "/dev/null" };
+    let stat = rustix::fs::stat(path).ok()?;
+    let is_null = FileType::from_raw_mode(stat.st_mode).is_char_device() && stat.st_rdev == makedev(1, 3);
+    // Root may be mapped to the very id that stands for a stranger. Only an owner may open with O_NOATIME.
+    let is_ours =
+        || rustix::fs::open(path, OFlags::RDONLY | OFlags::NOATIME | OFlags::CLOEXEC, Mode::empty()).is_ok();
+    (is_proc || is_null).then(|| (stat.st_uid != OVERFLOW_ID || is_ours()).then_some(stat.st_uid))
 }
 
 /// `uid_map` reaches only one namespace up, so it cannot say this alone: in a nested one, `0 0 1` may be
 /// anybody. The owner that the kernel's files show is translated through every level.
-fn host_root(uid_map: &[IdRange], kernel_files: Option<u32>) -> Option<u32> {
+fn host_root(uid_map: &[IdRange], kernel_files: Option<Option<u32>>) -> Option<u32> {
     match kernel_files {
-        Some(OVERFLOW_ID) => None,
-        Some(owner) => Some(owner),
+        Some(owner) => owner,
         None if uid_map.is_empty() => Some(0),
         None => uid_map.iter().find(|range| range.outside == 0).map(|range| range.inside),
     }
@@ -153,10 +158,10 @@ mod tests {
     #[test]
     fn the_hosts_root_is_found_through_nested_namespaces() {
         let root_of = |map: &str, owner| host_root(&parse::id_map(map.as_bytes()), owner);
-        assert_eq!(root_of("0 0 4294967295", Some(0)), Some(0));
-        assert_eq!(root_of("0 1000 1\n1 100000 65536", Some(OVERFLOW_ID)), None);
-        assert_eq!(root_of("0 0 1", Some(OVERFLOW_ID)), None, "nested below an ordinary user");
-        assert_eq!(root_of("1000 0 1", Some(1000)), Some(1000), "root under another number");
+        assert_eq!(root_of("0 0 4294967295", Some(Some(0))), Some(0));
+        assert_eq!(root_of("0 1000 1\n1 100000 65536", Some(None)), None);
+        assert_eq!(root_of("0 0 1", Some(None)), None, "nested below an ordinary user");
+        assert_eq!(root_of("1000 0 1", Some(Some(1000))), Some(1000), "root under another number");
         assert_eq!(root_of("", None), Some(0), "with nothing to go by, root is taken at its word");
     }
 }

@@ -1,5 +1,6 @@
 //! Limits on memory, processor time and processes, from cgroups of either version and from rlimits.
 
+use std::collections::VecDeque;
 use std::path::{Component, Path, PathBuf};
 
 use procfs_core::{FromBufRead, ProcessCGroup, ProcessCGroups};
@@ -9,11 +10,12 @@ use super::{Identity, parse};
 use crate::observe::{Observed, read};
 
 const CGROUPS: &str = "/sys/fs/cgroup";
+const MOST_CGROUPS: usize = 1000;
 
 /// cgroup v1 spells "no limit" as a number near the largest.
 const NO_LIMIT_FROM: u64 = 1 << 60;
 
-/// The kernel's own default for RLIMIT_NPROC grows with the memory, and protects nothing.
+/// A higher RLIMIT_NPROC protects nothing, and nor does the kernel's default, which is half of all it can run.
 const HIGHEST_DELIBERATE_NPROC: u64 = 4096;
 
 #[derive(Clone, Debug)]
@@ -33,7 +35,7 @@ pub(super) fn observe(identity: &Identity) -> Observed<Vec<Limit>> {
         Err(error) if error.is_shut() => Vec::new(),
         Err(error) => return Err(error.unmeasured(OWN)),
     };
-    let tree = Tree { root: Path::new(CGROUPS), groups: &groups };
+    let tree = Tree { root: Path::new(CGROUPS), groups: &groups, pid: std::process::id() };
     let rlimit = |resource, name: &str, highest: u64| {
         getrlimit(resource).maximum.filter(|&most| most <= highest).map(|most| format!("{name} is {most}"))
     };
@@ -44,8 +46,10 @@ pub(super) fn observe(identity: &Identity) -> Observed<Vec<Limit>> {
     cpu.set_by = cpu.set_by.or_else(|| tree.fewer_processors_than(parse::cpu_count(&online?)?));
     let mut pids = tree.limit("pids", &["pids.max"])?;
     if !identity.is_host_root() {
-        pids.set_by =
-            pids.set_by.or_else(|| rlimit(Resource::Nproc, "RLIMIT_NPROC", HIGHEST_DELIBERATE_NPROC));
+        let threads =
+            read::file("/proc/sys/kernel/threads-max", 64).ok().and_then(|most| parse::number::<u64>(&most));
+        let highest = (threads.unwrap_or(u64::MAX) / 2).saturating_sub(1).min(HIGHEST_DELIBERATE_NPROC);
+        pids.set_by = pids.set_by.or_else(|| rlimit(Resource::Nproc, "RLIMIT_NPROC", highest));
     }
     Ok(vec![memory, cpu, pids])
 }
@@ -59,6 +63,7 @@ pub fn memberships(bytes: &[u8]) -> Vec<ProcessCGroup> {
 struct Tree<'a> {
     root: &'a Path,
     groups: &'a [ProcessCGroup],
+    pid: u32,
 }
 
 impl Tree<'_> {
@@ -70,8 +75,32 @@ impl Tree<'_> {
         let top = version_1.map_or(self.root.into(), |_| self.root.join(controller));
         let group = version_1.or_else(|| self.groups.iter().find(|group| group.hierarchy == 0));
         let path = Path::new(group.map_or("", |group| group.pathname.trim_start_matches('/')));
+        let path = self.find_by_pid(&top, path).unwrap_or_else(|| path.into());
         let below_top = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_)));
         path.ancestors().filter(below_top).take(64).map(|path| top.join(path)).collect()
+    }
+
+    /// A cgroup namespace hides this process's place in a tree that was mounted outside it.
+    fn find_by_pid(&self, top: &Path, stated: &Path) -> Option<PathBuf> {
+        let holds_us = |folder: &Path| {
+            let pids = read::file(folder.join("cgroup.procs"), 256 << 10).ok()?;
+            Some(parse::words(&pids).any(|pid| parse::number(pid) == Some(self.pid)))
+        };
+        if holds_us(&top.join(stated))? {
+            return None;
+        }
+        let mut pending = VecDeque::from([top.to_path_buf()]);
+        for _ in 0..MOST_CGROUPS {
+            let folder = pending.pop_front()?;
+            if holds_us(&folder) == Some(true) {
+                return folder.strip_prefix(top).ok().map(PathBuf::from);
+            }
+            let below = std::fs::read_dir(folder).into_iter().flatten().take(MOST_CGROUPS).flatten();
+            let below = below.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            pending.extend(below.map(|entry| entry.path()));
+            pending.truncate(MOST_CGROUPS);
+        }
+        None
     }
 
     fn limit(&self, resource: &'static str, names: &[&str]) -> Observed<Limit> {
@@ -111,7 +140,7 @@ mod tests {
             std::fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
             std::fs::write(root.path().join(path), value).unwrap();
         }
-        let tree = Tree { root: root.path(), groups: &memberships(own.as_bytes()) };
+        let tree = Tree { root: root.path(), groups: &memberships(own.as_bytes()), pid: 7 };
         let limit = tree.limit("memory", &["memory.max", "memory.limit_in_bytes"]).unwrap();
         (limit.set_by, limit.visible)
     }
@@ -120,6 +149,12 @@ mod tests {
     fn a_limit_further_up_counts() {
         let files = [("pod/box/memory.max", "max\n"), ("pod/memory.max", "4096\n")];
         assert_eq!(memory_limit("0::/pod/box\n", &files), (Some("memory.max is 4096".into()), true));
+    }
+
+    #[test]
+    fn a_cgroup_that_a_namespace_hides_is_found_by_its_pids() {
+        let files = [("cgroup.procs", "0\n"), ("box/cgroup.procs", "0\n7\n"), ("box/memory.max", "4096\n")];
+        assert_eq!(memory_limit("0::/\n", &files).0.unwrap(), "memory.max is 4096");
     }
 
     #[test]

@@ -47,6 +47,8 @@ pub(super) struct Sight {
     view: Option<View>,
     initial_pid_namespace: bool,
     init: Option<(String, View)>,
+    /// Whether every ancestor below process 1 has this root, as no engine's or launcher's process would.
+    root_came_from_init: bool,
     /// The names of process 1 and of this process's ancestors.
     pub launchers: Vec<String>,
 }
@@ -58,13 +60,20 @@ impl Sight {
             .ok_or_else(|| Unmeasured::new("/proc is not mounted, or is another pid namespace's"))?;
         let init = status_of(1).ok().map(|status| status.name);
         let mut launchers: Vec<_> = init.iter().cloned().collect();
-        let parent_of = |status: &Status| status_of(status.parent.filter(|&parent| parent > 1)?).ok();
-        launchers.extend(std::iter::successors(parent_of(own), parent_of).take(64).map(|status| status.name));
+        let parent_of = |status: &Status| {
+            let parent = status.parent.filter(|&parent| parent > 1)?;
+            Some((parent, status_of(parent).ok()?))
+        };
+        let ancestors: Vec<_> =
+            std::iter::successors(parent_of(own), |(_, status)| parent_of(status)).take(64).collect();
+        launchers.extend(ancestors.iter().map(|(_, status)| status.name.clone()));
+        let view = view_of(pid);
         let renumbered = pid != std::process::id();
         Ok(Self {
             pid,
             depth: own.pids.len().saturating_sub(1).max(usize::from(renumbered)),
-            view: view_of(pid),
+            root_came_from_init: ancestors.iter().all(|&(ancestor, _)| view_of(ancestor) == view),
+            view,
             initial_pid_namespace: namespace_inode("pid") == Some(INITIAL_PID),
             init: init.zip(view_of(1)),
             launchers,
@@ -94,7 +103,10 @@ impl Sight {
             Some((name, _)) if NAMES.pod_holders.contains(name) => !self.initial_pid_namespace,
             // systemd gives a service a mount namespace for as little as a private /tmp.
             Some((name, _)) => {
-                plain && name == "systemd" && cgroups.lines().any(|line| line.ends_with(".service"))
+                name == "systemd"
+                    && self.root_came_from_init
+                    && cgroups.lines().any(|line| line.ends_with(".service"))
+                    && !(in_user_namespace && self.initial_pid_namespace)
             }
             // /proc hides other users' processes.
             None => plain || !self.initial_pid_namespace,
@@ -157,12 +169,16 @@ mod tests {
     }
 
     #[test]
-    fn a_guests_service_is_not_a_container_that_shares_its_pids() {
-        let (apart, service) = (sight(true, Some(("systemd", "theirs"))), "0::/system.slice/probe.service\n");
-        assert_eq!(apart.standing(&platform(false, true), service, false), Standing::Guest);
-        assert_eq!(apart.standing(&platform(true, true), service, false), Standing::Shared);
-        assert_eq!(apart.standing(&platform(false, true), service, true), Standing::Shared);
-        assert_eq!(apart.standing(&platform(false, true), SESSION, false), Standing::Shared);
+    fn a_service_is_not_a_container_that_shares_its_pids() {
+        let (vm, cgroup) = (platform(false, true), "0::/system.slice/probe.service\n");
+        let launched = sight(true, Some(("systemd", "theirs")));
+        let service = Sight { root_came_from_init: true, ..launched.clone() };
+        assert_eq!(service.standing(&vm, cgroup, false), Standing::Guest);
+        assert_eq!(launched.standing(&vm, cgroup, false), Standing::Shared);
+        assert_eq!(service.standing(&vm, cgroup, true), Standing::Shared);
+        assert_eq!(service.standing(&vm, SESSION, false), Standing::Shared);
+        let in_lxc = Sight { initial_pid_namespace: false, ..service };
+        assert_eq!(in_lxc.standing(&platform(true, false), cgroup, true), Standing::Private);
     }
 
     #[test]

@@ -27,6 +27,15 @@ pub struct Reach {
 }
 
 impl Reach {
+    /// The route to a root who could use a socket whose permissions keep `who` out. A user namespace's root
+    /// has no say over a stranger's file, and root with no capabilities only over its own.
+    pub fn opens(&self, socket: &UnixSocket, who: &Identity) -> Option<&str> {
+        let owner = socket.owner.filter(|&owner| who.maps(owner, who.gid))?;
+        let obtainable = if who.no_new_privs { who.permitted } else { who.bounding };
+        let gets_in = (owner == 0 && who.uid != 0) || obtainable & capabilities::PAST_PERMISSIONS != 0;
+        self.routes.first().filter(|_| gets_in).map(String::as_str)
+    }
+
     pub(super) fn work_out(system: &System, walk: Observed<&Walk>, unix: &Observed<UnixSockets>) -> Self {
         let who = &system.identity;
         let counts_here = |set: u64| system.owns_network && set & NET_ADMIN != 0;

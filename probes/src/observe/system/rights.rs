@@ -14,7 +14,8 @@ use crate::observe::Unmeasured;
 use crate::observe::files::{self, Action};
 use crate::observe::read::{self, ReadError};
 
-const LARGEST_RULES_FILE: usize = 256 << 10;
+/// Over all of one tool's files.
+const MOST_RULES_BYTES: usize = 256 << 10;
 const MOST_RULES_FILES: usize = 256;
 const MOST_STATEMENTS: usize = 10_000;
 
@@ -46,6 +47,8 @@ pub(super) static KNOWN: LazyLock<Known> =
 #[derive(Clone, Debug, Default)]
 pub struct Rights {
     pub groups: Vec<Membership>,
+    /// Why a further group that this process has may be missing from `groups`.
+    pub groups_unnamed: Option<Unmeasured>,
     /// Those of sudo, and of doas.
     pub rules: Vec<Rules>,
     /// How /etc/passwd lets `su` give root to anyone.
@@ -80,6 +83,8 @@ impl Rights {
             host: host.into(),
         };
         let (groups, gap) = accounts_file("/etc/group");
+        rights.groups_unnamed =
+            gap.clone().filter(|_| identity.groups.iter().any(|&gid| gid != identity.gid));
         rights.gaps.extend(gap);
         let mut seen = BTreeSet::new();
         for group in parse::group(&groups) {
@@ -150,6 +155,7 @@ impl Grant {
 struct Loader {
     statements: Vec<(PathBuf, String)>,
     opened: BTreeSet<PathBuf>,
+    bytes_read: usize,
     unreadable: Option<PathBuf>,
     gap: Option<Unmeasured>,
 }
@@ -191,8 +197,12 @@ impl Loader {
         if self.opened.len() >= MOST_RULES_FILES {
             self.overflow();
         } else if self.opened.insert(file.canonicalize().unwrap_or_else(|_| file.into())) {
-            match read::file(file, LARGEST_RULES_FILE) {
-                Ok(bytes) => return bytes,
+            match read::file(file, MOST_RULES_BYTES - self.bytes_read) {
+                Ok(bytes) => {
+                    self.bytes_read += bytes.len();
+                    return bytes;
+                }
+                Err(ReadError::TooLarge(_)) => self.overflow(),
                 Err(ReadError::Denied) => _ = self.unreadable.get_or_insert(file.into()),
                 Err(error) if error.is_shut() => {}
                 Err(error) => self.gap = Some(error.unmeasured(file)),

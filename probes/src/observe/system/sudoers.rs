@@ -1,12 +1,14 @@
 //! The rules of sudo and doas, read and never tried.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::parse;
 
 /// Aliases may name each other in a loop, or fan out without end.
-const MOST_ALIAS_STEPS: usize = 2000;
+const MOST_ITEMS_IN_A_LIST: usize = 2000;
+const MOST_ALIAS_BYTES: usize = 4 << 20;
 
 /// The user whom rules are matched against.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +57,13 @@ pub fn lines(bytes: &[u8]) -> Vec<Line> {
 
 /// What sudo's statements, in order and each with its file, let `user` run as root.
 pub fn grants(statements: &[(PathBuf, String)], user: &User) -> Vec<Grant> {
-    let mut reader = Reader { user, aliases: HashMap::new(), authenticate: true, grants: Vec::new() };
+    let mut reader = Reader {
+        user,
+        aliases: HashMap::new(),
+        expanded: Cell::new(0),
+        authenticate: true,
+        grants: Vec::new(),
+    };
     let mut rules = Vec::new();
     let mut defaults = Vec::new();
     for (file, statement) in statements {
@@ -76,6 +84,8 @@ pub fn grants(statements: &[(PathBuf, String)], user: &User) -> Vec<Grant> {
 struct Reader<'a> {
     user: &'a User,
     aliases: HashMap<&'a str, &'a str>,
+    /// How much text aliases have stood for so far.
+    expanded: Cell<usize>,
     authenticate: bool,
     grants: Vec<Grant>,
 }
@@ -106,7 +116,10 @@ impl<'a> Reader<'a> {
             return;
         }
         let (mut as_root, mut needs_password) = (true, self.authenticate);
-        while !rest.trim().is_empty() {
+        for _ in 0..MOST_ITEMS_IN_A_LIST {
+            if rest.is_empty() {
+                break;
+            }
             if let Some((targets, after)) =
                 rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')'))
             {
@@ -180,12 +193,15 @@ impl<'a> Reader<'a> {
     fn expand(&self, list: &'a str) -> Vec<(bool, &'a str)> {
         let mut pending: Vec<_> = list.rsplit(',').map(|item| (true, item)).collect();
         let mut items = Vec::new();
-        for _ in 0..MOST_ALIAS_STEPS {
+        for _ in 0..MOST_ITEMS_IN_A_LIST {
             let Some((allowed, item)) = pending.pop() else { break };
             let item = item.trim().trim_matches('"');
             match (item.strip_prefix('!'), self.aliases.get(item)) {
                 (Some(negated), _) => pending.push((!allowed, negated)),
-                (None, Some(members)) if pending.len() < MOST_ALIAS_STEPS => {
+                (None, Some(members))
+                    if pending.len() < MOST_ITEMS_IN_A_LIST && self.expanded.get() < MOST_ALIAS_BYTES =>
+                {
+                    self.expanded.update(|bytes| bytes + members.len() + 1);
                     pending.extend(members.rsplit(',').map(|member| (allowed, member)));
                 }
                 (None, _) => items.push((allowed, item)),
