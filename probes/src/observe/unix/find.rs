@@ -19,12 +19,14 @@ use crate::plan::Environment;
 /// This bounds the memory.
 const MOST_SOCKETS: usize = 20_000;
 
+/// The service that a socket's name suggests, and which name that is.
+type Named = (&'static Service, String);
+
 /// A socket that exists, and all that can be known of it without connecting.
 #[derive(Clone, Debug)]
 pub(super) struct Found {
     pub subject: Subject,
-    /// The service that a name of it suggests, and which name.
-    pub named: Option<(&'static Service, String)>,
+    pub named: Option<Named>,
     /// Its row in this network namespace's table.
     pub bound: Option<Bound>,
     pub owner: Option<u32>,
@@ -71,13 +73,7 @@ impl Search {
             gaps.push(Unmeasured::new(format!("abstract sockets cannot be listed: {why}")));
             Vec::new()
         });
-        let mut wanted: Vec<(Vec<u8>, Option<(&Service, String)>)> = Vec::new();
-        for (variable, value) in &self.environment.0 {
-            let listed = |service: &&Service| service.variables.iter().any(|each| variable == each.as_str());
-            let service = KNOWN.services.iter().find(listed);
-            let named = service.map(|service| (service, format!("${} names it", variable.display())));
-            wanted.extend(self.address_in(variable, value.as_bytes()).map(|address| (address, named)));
-        }
+        let mut wanted: Vec<_> = self.in_variables().collect();
         let paths = self.walked.iter().chain(&KNOWN.unlisted_paths).map(|path| path.as_os_str().as_bytes());
         wanted.extend(paths.chain(table.iter().map(|bound| &bound.name[..])).map(|name| (name.into(), None)));
 
@@ -116,6 +112,16 @@ impl Search {
         (sockets, gaps)
     }
 
+    /// The addresses that variables hold, each with the service that its variable is for.
+    fn in_variables(&self) -> impl Iterator<Item = (Vec<u8>, Option<Named>)> {
+        self.environment.0.iter().filter_map(|(variable, value)| {
+            let listed = |service: &&Service| service.variables.iter().any(|each| variable == each.as_str());
+            let service = KNOWN.services.iter().find(listed);
+            let named = service.map(|service| (service, format!("${} names it", variable.display())));
+            Some((self.address_in(variable, value.as_bytes())?, named))
+        })
+    }
+
     /// The socket that a path or an `@name` stands for, if there is one, and its file's owner.
     fn subject_of(&self, name: &[u8]) -> Option<(Subject, Option<u32>)> {
         if let Some(name) = name.strip_prefix(b"@") {
@@ -131,7 +137,7 @@ impl Search {
     }
 
     /// A socket that is mounted under another name still has its own in the mount table.
-    fn named_by_path(&self, path: &Path) -> Option<(&'static Service, String)> {
+    fn named_by_path(&self, path: &Path) -> Option<Named> {
         services::named(path.as_os_str().as_bytes()).map(by_its_name).or_else(|| {
             let mount = self.mounts.holding(path)?;
             let origin: PathBuf = mount.root.iter().chain(path.strip_prefix(&mount.point).ok()?).collect();
@@ -154,7 +160,7 @@ impl Search {
     }
 }
 
-fn by_its_name(service: &'static Service) -> (&'static Service, String) {
+fn by_its_name(service: &'static Service) -> Named {
     (service, "its name says so".into())
 }
 
