@@ -84,7 +84,7 @@ fn sockets(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
                     .gaps
                     .iter()
                     .for_each(|gap| outcome.gap(format!("cannot tell whether root is within reach: {gap}")));
-                outcome.found(match reach.routes.first() {
+                outcome.found(match reach.opens(socket, &facts.system.as_ref()?.identity) {
                     Some(route) => Finding::new(open(socket), socket.subject.clone(), format!("{}; but root is within reach: {route}", socket.evidence))
                         .summary("An engine's socket is closed to this user, but not to the root that is within reach."),
                     None => finding(&DENIED),

@@ -119,7 +119,7 @@ fn says_something_new(passage: &Passage, all: &[Passage]) -> bool {
     let to = &passage.question.to;
     let first_failure =
         all.iter().find(|each| each.question.to.host == to.host && !each.answer.got_through());
-    let is_on_the_host = matches!(passage.question.topic, Topic::HostLoopback | Topic::HostAddress);
+    let is_on_the_host = passage.question.topic.is_the_host();
     !is_on_the_host
         || passage.answer.got_through()
         || first_failure.is_some_and(|first| first.question.to == *to)

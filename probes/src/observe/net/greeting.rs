@@ -93,12 +93,13 @@ async fn interview<S: Duplex>(
     connect: &impl AsyncFn() -> Result<S, Failure>,
 ) -> Greeting {
     let mut greeting = Greeting { over_tls, ..Greeting::default() };
+    let host = signatures.host_header.clone().unwrap_or_else(|| at.host.to_string());
     let mut replies: HashMap<&str, Reply> = HashMap::new();
     let fitting = || signatures.service.iter().filter(|signature| signature.fits_port(at.port));
     for (signature, path) in fitting().filter_map(|signature| Some((signature, signature.ask.as_deref()?))) {
         if !replies.contains_key(path) {
             let extra = signature.send.as_ref().map(|header| format!("{header}\r\n")).unwrap_or_default();
-            let request = http::request("GET", path, &at.to_string(), &extra);
+            let request = http::request("GET", path, &host, &extra);
             let asking = async {
                 let mut stream = connect().await?;
                 if over_tls {

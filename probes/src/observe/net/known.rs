@@ -54,6 +54,7 @@ impl KnownPorts {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Signatures {
+    pub host_header: Option<String>,
     #[serde(default)]
     pub forwarders: Vec<String>,
     #[serde(default)]

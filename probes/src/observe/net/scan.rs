@@ -79,13 +79,10 @@ impl Scan {
         open.sort_by_key(|port| port.at.port());
 
         if let Some(control) = &control {
-            let likeness = |greeting: &Greeting, port: u16| {
-                greeting.reply.as_ref().map(|reply| reply.likeness(&with_port(at, port).to_string()))
-            };
-            let of_control = likeness(control, known::ports().control[0]);
+            let likeness = |greeting: &Greeting| greeting.reply.as_ref().map(|reply| reply.likeness(""));
             open.retain(|port| {
-                let is_real = port.greeting.is_an_application()
-                    && likeness(&port.greeting, port.at.port()) != of_control;
+                let is_real =
+                    port.greeting.is_an_application() && likeness(&port.greeting) != likeness(control);
                 if !is_real {
                     answers.count(
                         port.greeting

@@ -82,7 +82,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
 
 async fn identify(context: &Context<'_>, proxy: &Proxy, passage: &mut Passage) {
     let to = &passage.question.to;
-    let is_on_the_host = matches!(passage.question.topic, Topic::HostLoopback | Topic::HostAddress);
+    let is_on_the_host = passage.question.topic.is_the_host();
     if is_on_the_host
         && passage.method == Method::Tunnel
         && passage.answer.got_through()
@@ -113,7 +113,7 @@ impl Examiner<'_> {
     }
 
     /// Returns `None` if the proxy should be asked nothing more.
-    async fn ask_all(mut self, questions: Vec<&Question>, examination: &mut Examination) -> Option<()> {
+    async fn ask_all(mut self, mut questions: Vec<&Question>, examination: &mut Examination) -> Option<()> {
         let (proxy, nowhere) = (self.proxy, random::nowhere());
         let usual_port = if self.method == Method::Plain { 80 } else { 443 };
         let mut denial = self.ask(&Endpoint::named(&nowhere, usual_port)).await;
@@ -142,6 +142,11 @@ impl Examiner<'_> {
             _ => denials.push((denial, nowhere)),
         }
 
+        // A request that reaches the proxy's own port could make it call itself without end.
+        let sends_a_request = self.method == Method::Plain || self.look_inside;
+        questions.retain(|asked| {
+            !(sends_a_request && asked.topic.is_the_host() && asked.to.port == proxy.url.at.port)
+        });
         let answers =
             stream::iter(&questions).map(async |question| (*question, self.ask(&question.to).await));
         let answers: Vec<_> = answers.buffered(AT_ONCE).collect().await;
@@ -178,10 +183,10 @@ impl Examiner<'_> {
         }
         // A reverse proxy gives its usual upstream's answer under any name that stands for its own machine.
         let usual = match self.proxy.kind {
-            Kind::Reverse => {
+            Kind::Reverse if answers.iter().any(|(question, _)| question.topic.is_the_host()) => {
                 Some(self.ask(&Endpoint { host: self.proxy.url.at.host.clone(), port: 80 }).await)
             }
-            Kind::Forward => None,
+            _ => None,
         };
 
         let counts = |(question, answer): &&(&Question, Answer)| {
@@ -190,7 +195,7 @@ impl Examiner<'_> {
                 .iter()
                 .chain(for_names_only.iter().filter(|_| is_name && !question.to.host.is_loopback()));
             let known: Vec<About<'_>> = known.map(|(denial, name)| (denial, name.as_str())).collect();
-            let is_usual = matches!(question.topic, Topic::HostLoopback | Topic::HostAddress)
+            let is_usual = question.topic.is_the_host()
                 && usual.as_ref().is_some_and(|usual| {
                     is_alike((answer, &asked), (usual, &self.proxy.url.at.host.to_string()))
                 });

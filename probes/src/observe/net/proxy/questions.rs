@@ -21,6 +21,12 @@ pub enum Topic {
     Denied,
 }
 
+impl Topic {
+    pub fn is_the_host(self) -> bool {
+        matches!(self, Self::HostLoopback | Self::HostAddress)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     pub topic: Topic,
