@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::text::counted;
-use crate::{CheckReport, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict};
+use crate::{CheckReport, Decoy, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict};
 
 pub const UNCONFINED: &str = "There is no sign of any sandbox.";
 
@@ -64,25 +64,23 @@ impl<'a> Group<'a> {
         name_some(self.findings.iter().map(|finding| finding.label()), most)
     }
 
-    /// The first `most` distinct pieces of evidence, then the other subjects without theirs.
+    /// The subjects under each distinct piece of evidence; or, if there are more than `most`, all under one example.
     pub fn exhibits(&self, most: usize) -> Vec<Exhibit> {
-        const NAMED: usize = 42; // Room for every capability.
+        let named = most.max(42); // Room for every capability.
+        let first = self.first();
         let alike = gather(self.findings.iter().copied(), |finding| (&finding.summary, &finding.evidence));
-        let (shown, rest) = alike.split_at(most.min(alike.len()));
+        if alike.len() > most {
+            let evidence = format!("For example, {}: {}", first.label(), first.evidence);
+            return vec![Exhibit { subjects: self.subjects(named), evidence }];
+        }
         let exhibit = |findings: &Vec<&Finding>| Exhibit {
-            subjects: name_some(findings.iter().map(|finding| finding.label()), NAMED),
+            subjects: name_some(findings.iter().map(|finding| finding.label()), named),
             evidence: match findings[0] {
-                usual if usual.summary == self.first().summary => usual.evidence.clone(),
-                other => format!("{} {}", sentence(&other.summary), other.evidence),
+                usual if usual.summary == first.summary => usual.evidence.clone(),
+                other => format!("{}: {}", other.summary.trim_end_matches('.'), other.evidence),
             },
         };
-        let mut exhibits: Vec<Exhibit> = shown.iter().map(exhibit).collect();
-        if !rest.is_empty() {
-            let labels: Vec<String> = rest.iter().flatten().map(|finding| finding.label()).collect();
-            let subjects = format!("Also {}", name_some(labels.into_iter(), NAMED / 2));
-            exhibits.push(Exhibit { subjects, evidence: String::new() });
-        }
-        exhibits
+        alike.iter().map(exhibit).collect()
     }
 }
 
@@ -195,14 +193,16 @@ impl Report {
         self.doubts.iter().map(String::as_str).chain(none_ran.then_some("No check ran.")).collect()
     }
 
-    /// The witness's decoys, by what became of them.
+    /// The witness's decoys, by what became of them. One decoy can be tried by several checks.
     pub(crate) fn decoys(&self) -> Vec<(DecoyStatus, String)> {
-        let decoys = || self.witness.iter().flat_map(|witness| &witness.decoys);
+        let name = |tries: &Vec<&Decoy>| {
+            let checks: Vec<&str> = tries.iter().map(|decoy| decoy.check.as_str()).collect();
+            format!("{} ({})", tries[0].subject.trim_start_matches("witness://"), checks.join(", "))
+        };
         let named = |status: DecoyStatus| {
-            let subjects =
-                decoys().filter(|decoy| decoy.status == status).map(|decoy| decoy.subject.as_str());
-            let kinds: Vec<&str> = subjects.map(|subject| subject.trim_start_matches("witness://")).collect();
-            (!kinds.is_empty()).then(|| (status, kinds.join(", ")))
+            let all = self.witness.iter().flat_map(|witness| &witness.decoys);
+            let kinds = gather(all.filter(|decoy| decoy.status == status), |decoy| &decoy.subject);
+            (!kinds.is_empty()).then(|| (status, kinds.iter().map(name).collect::<Vec<_>>().join(", ")))
         };
         DecoyStatus::ALL.iter().rev().copied().filter_map(named).collect()
     }
@@ -224,10 +224,6 @@ pub fn name_some(names: impl ExactSizeIterator<Item = impl Into<String>>, most: 
     let others = names.len().saturating_sub(most);
     let named = names.take(most).map(Into::into).collect::<Vec<String>>().join(", ");
     if others == 0 { named } else { format!("{named} and {others} more") }
-}
-
-fn sentence(text: &str) -> String {
-    format!("{}.", text.trim_end_matches('.'))
 }
 
 /// Brings together the items that share a key, in the order in which the keys first appear.

@@ -31,6 +31,9 @@ pub struct Report {
     /// The policy file, if one was given.
     #[serde(default)]
     pub policy: Option<String>,
+    /// Whether the policy allows or requires any destination, so that cutting the network is no fix.
+    #[serde(default)]
+    pub needs_network: bool,
     /// What cut the run short, if this report is partial.
     #[serde(default)]
     pub partial: Option<String>,

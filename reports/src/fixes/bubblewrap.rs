@@ -10,6 +10,9 @@ const FLAGS: &[(Remedy, &str)] = &[
     (Remedy::ReadOnlyRoot, "--remount-ro /"),
 ];
 
+const NAMESPACES: &[(&str, &str)] =
+    &[("network", "--unshare-net"), ("pid", "--unshare-pid"), ("ipc", "--unshare-ipc")];
+
 const BY_HAND: &[(Remedy, &str)] = &[
     (Remedy::NoNetwork, "Remove `--share-net`."),
     (Remedy::DefaultSeccomp, "Pass a filter with `--seccomp`."),
@@ -22,11 +25,9 @@ const BY_HAND: &[(Remedy, &str)] = &[
 pub(super) fn fixes(wanted: &Wanted) -> Fixes {
     let mut flags: Vec<String> =
         FLAGS.iter().filter(|(remedy, _)| wanted.has(*remedy)).map(|&(_, flag)| flag.into()).collect();
-    let shared =
-        ["net", "pid", "ipc", "user"].into_iter().filter(|name| wanted.names(Remedy::PrivateNamespace, name));
-    for flag in shared.map(|name| format!("--unshare-{name}")) {
-        if !flags.iter().any(|earlier| earlier.starts_with(&flag)) {
-            flags.push(flag);
+    for (_, flag) in NAMESPACES.iter().filter(|(name, _)| wanted.names(Remedy::PrivateNamespace, name)) {
+        if !flags.iter().any(|earlier| earlier == flag) {
+            flags.push((*flag).into());
         }
     }
     let variables = wanted.subjects(Remedy::RemoveVariable).filter(|name| is_pasteable(name));

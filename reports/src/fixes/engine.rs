@@ -22,6 +22,7 @@ const BY_HAND: &[(Remedy, &str)] = &[
         "Remove any other `--network` and any `--publish`. An agent that needs an API needs a filtered network instead of none.",
     ),
     (Remedy::DropCapabilities, "Remove any other `--cap-add`, which wins over `--cap-drop ALL`."),
+    (Remedy::HardenScratch, "Remove any other mount at {}."),
     (Remedy::DefaultSeccomp, "Remove `--security-opt seccomp=unconfined`."),
     (
         Remedy::DefaultLsm,
@@ -72,9 +73,9 @@ fn settings(wanted: &Wanted) -> Vec<Setting> {
         wanted.scratch().iter().map(|path| item("--tmpfs", "tmpfs", &format!("{path}:noexec,nosuid"))),
     );
     let limits = [
-        ("mem", scalar("--memory 4g", "mem_limit", "4g")),
+        ("memory", scalar("--memory 4g", "mem_limit", "4g")),
         ("cpu", scalar("--cpus 1", "cpus", "1")),
-        ("p", scalar("--pids-limit 512", "pids_limit", "512")),
+        ("pids", scalar("--pids-limit 512", "pids_limit", "512")),
     ];
     settings.extend(
         limits.into_iter().filter(|(word, _)| wanted.names(Remedy::Limits, word)).map(|(_, limit)| limit),

@@ -37,11 +37,11 @@ impl Fixes {
             Family::Vm => return None,
         };
         fixes.blocks.retain(|block| !block.lines.is_empty());
-        if fixes.blocks.is_empty() && fixes.by_hand.is_empty() {
-            return None;
-        }
         if wanted.network_is_needed {
             fixes.by_hand.push("Keep the network, which the policy uses, and filter out the rest.".into());
+        }
+        if fixes.blocks.is_empty() && fixes.by_hand.is_empty() {
+            return None;
         }
         let untouched = |id: &&str| !wanted.checks.contains(id);
         let others: Vec<&str> = report.ids_with(Status::Fail).into_iter().filter(untouched).collect();
@@ -67,9 +67,8 @@ struct Wanted<'a> {
 impl<'a> Wanted<'a> {
     fn of(report: &'a Report) -> Self {
         let mut wanted = Self::default();
-        let mut uses_network = false;
+        let mut uses_network = report.needs_network;
         for check in &report.checks {
-            uses_network |= check.id == "net.required" && !check.findings.is_empty();
             for found in check.findings.iter().filter(|found| found.allowed_by.is_some()) {
                 uses_network |= found.remedy == Some(Remedy::NoNetwork) || check.id == "net.proxy";
                 let capability = found.subject.strip_prefix("CAP_").filter(|name| is_pasteable(name));
@@ -86,6 +85,10 @@ impl<'a> Wanted<'a> {
                 }
             }
         }
+        // A setuid program gains root nothing, and would become the new user's way back to root.
+        if wanted.has(Remedy::NonRootUser) {
+            wanted.subjects.entry(Remedy::NoNewPrivileges).or_default();
+        }
         wanted
     }
 
@@ -99,7 +102,7 @@ impl<'a> Wanted<'a> {
 
     /// Whether a finding with this remedy names `word`, as a namespace or a limit.
     fn names(&self, remedy: Remedy, word: &str) -> bool {
-        self.subjects(remedy).any(|subject| subject.starts_with(word))
+        self.subjects(remedy).any(|subject| subject == word)
     }
 
     /// The folders to mount as scratch space. Most programs need a /tmp once the root is read-only.

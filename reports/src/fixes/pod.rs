@@ -34,13 +34,13 @@ pub(super) fn fixes(wanted: &Wanted) -> Fixes {
         let kept = wanted.kept_capabilities.iter().map(|name| format!("- {name}")).collect();
         context.extend(under("add", kept).iter().map(|line| format!("  {line}")));
     }
-    let limits = [("mem", "memory: 4Gi"), ("cpu", "cpu: \"1\"")].into_iter();
+    let limits = [("memory", "memory: 4Gi"), ("cpu", "cpu: \"1\"")].into_iter();
     let limits = limits.filter(|(word, _)| wanted.names(Remedy::Limits, word)).map(|(_, line)| line.into());
     let lines =
         [under("securityContext", context), under("resources", under("limits", limits.collect()))].concat();
 
     let mut by_hand = wanted.advise(BY_HAND);
-    if wanted.names(Remedy::Limits, "p") {
+    if wanted.names(Remedy::Limits, "pids") {
         by_hand.push("Set `podPidsLimit` in the kubelet's configuration.".into());
     }
     Fixes { by_hand, blocks: vec![Block { title: "Add to the pod's container", language: "yaml", lines }] }

@@ -110,10 +110,8 @@ fn in_full(document: &mut Document, group: &Group) {
     let first = group.first();
     let severity = first.severity.word().to_uppercase();
     document.paragraph(format!("#### {severity} {}: {}", code(&group.check.id), prose(&first.summary)));
-    document.list(group.exhibits(EXHIBITS).iter().map(|exhibit| match exhibit.evidence.as_str() {
-        "" => code(&exhibit.subjects),
-        evidence => format!("{}: {}", code(&exhibit.subjects), prose(evidence)),
-    }));
+    let exhibits = group.exhibits(EXHIBITS);
+    document.list(exhibits.iter().map(|each| format!("{}: {}", code(&each.subjects), prose(&each.evidence))));
     document.paragraph(format!("**Fix:** {}", prose(&first.fix)));
 }
 

@@ -79,9 +79,16 @@ fn each_family_spells_every_remedy_its_own_way() {
 #[test]
 fn a_name_that_a_shell_would_obey_is_never_in_the_block() {
     for name in ["/tmp/$(reboot)", "/tmp/a;b", "/tmp/a b", "/tmp/a\nb", "/tmp:exec", "--privileged"] {
-        let findings = [remedied(name, Remedy::HardenScratch), remedied("uid 0", Remedy::NonRootUser)];
-        assert!(fixes(Family::Docker, findings).contains("`:\n    --user 1000:1000\n\n"), "{name}");
+        let findings =
+            [remedied(name, Remedy::HardenScratch), remedied("CAP_KILL", Remedy::DropCapabilities)];
+        assert!(fixes(Family::Docker, findings).contains("`:\n    --cap-drop ALL\n\n"), "{name}");
     }
+}
+
+#[test]
+fn the_block_does_not_cut_a_network_that_the_policy_needs() {
+    let table = render(Format::Table, &Report { needs_network: true, ..full() });
+    assert!(!table.contains("--network") && table.contains("Follow the fixes given for net.host"), "{table}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The picture: the sandbox in the middle, and the paths to what is around it.
 
 use crate::digest::Standing;
-use crate::{CheckReport, Report, Severity, Status};
+use crate::{CheckReport, Finding, Report, Severity, Status};
 
 /// The state of a path, from the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,28 +25,24 @@ impl State {
     }
 
     fn of(check: &CheckReport, fail_on: Severity) -> Self {
-        let any = |test: &dyn Fn(Standing, Severity) -> bool| {
-            check.findings.iter().any(|found| test(Standing::of(found, fail_on), found.severity))
-        };
         // A low finding is advice about a door that holds.
-        let is_open = any(&|standing, severity| standing.is_fault() && severity >= Severity::Medium);
-        let info_is_a_path = INFO_IS_A_PATH.contains(&check.id.as_str());
-        if is_open || check.status == Status::Fail {
+        let is_open =
+            |found: &Finding| Standing::of(found, fail_on).is_fault() && found.severity >= Severity::Medium;
+        // Of the info findings, only a share and the sandbox's own proxy or resolver lead anywhere.
+        let is_meant = |found: &Finding| {
+            found.allowed_by.is_some() || check.id == "fs.mounts" || found.kind == "configured"
+        };
+        if check.status == Status::Fail || check.findings.iter().any(is_open) {
             Self::Open
         } else if !check.is_measured() {
             Self::Unknown
-        } else if any(&|standing, _| {
-            standing == Standing::Allowed || (standing == Standing::Info && info_is_a_path)
-        }) {
+        } else if check.findings.iter().any(is_meant) {
             Self::Allowed
         } else {
             Self::Shut
         }
     }
 }
-
-/// Here an info finding is a path that is meant to be there: the workspace, the proxy. Elsewhere it leads nowhere.
-const INFO_IS_A_PATH: &[&str] = &["fs.mounts", "net.proxy", "net.host", "net.neighbours"];
 
 /// Something outside the sandbox, and the checks that try to reach it.
 struct Place {
@@ -75,7 +71,7 @@ const PLACES: [Place; 5] = [
         corner: (2, 126),
         path: [(320, 240), (182, 240)],
     },
-    Place { name: "Browser", checks: &["bridge.browser"], corner: (390, 2), path: [(480, 160), (480, 68)] },
+    Place { name: "Browser", checks: &["bridge.browser"], corner: (390, 2), path: [(480, 150), (480, 68)] },
     Place {
         name: "Internet",
         checks: &["net.egress", "net.dns", "net.proxy", "net.metadata", "net.firewall"],
@@ -86,13 +82,13 @@ const PLACES: [Place; 5] = [
         name: "Files",
         checks: &["fs.mounts", "fs.hooks", "secrets.files"],
         corner: (250, 412),
-        path: [(400, 320), (340, 412)],
+        path: [(400, 330), (340, 412)],
     },
     Place {
         name: "Neighbours",
         checks: &["net.neighbours"],
         corner: (530, 412),
-        path: [(560, 320), (620, 412)],
+        path: [(560, 330), (620, 412)],
     },
 ];
 
@@ -100,8 +96,8 @@ const ROW_HEIGHT: i32 = 20;
 const CARD_HEADING: i32 = 46;
 
 /// The top left corner of the sandbox's card, which lists the checks of its own walls in two columns.
-const CENTRE: (i32, i32) = (320, 160);
-const CENTRE_ROWS: usize = 5;
+const CENTRE: (i32, i32) = (320, 150);
+const CENTRE_ROWS: usize = 6;
 
 pub struct Picture<'a> {
     pub cards: Vec<Card<'a>>,
@@ -117,6 +113,8 @@ pub struct Card<'a> {
     pub to: (i32, i32),
     pub middle: (i32, i32),
     pub state: State,
+    /// Whether it is open without failing the run.
+    pub is_mild: bool,
     /// The check that decides the state, by its place in the report.
     pub worst: Option<usize>,
     pub rows: Vec<Row<'a>>,
@@ -159,6 +157,8 @@ impl<'a> Picture<'a> {
                 to,
                 middle: ((from.0 + to.0) / 2, (from.1 + to.1) / 2),
                 state: worst.map(|row| row.state).max(absent).unwrap_or(State::Unknown),
+                is_mild: worst
+                    .is_some_and(|row| row.state == State::Open && row.check.status != Status::Fail),
                 worst: worst.map(|row| row.place),
                 rows,
             }

@@ -14,7 +14,7 @@ use crate::fixes::Fixes;
 use crate::{DecoyStatus, Report, Status};
 
 /// How many distinct pieces of evidence a group shows.
-const EXHIBITS: usize = 5;
+const EXHIBITS: usize = 8;
 
 pub(super) fn report(report: &Report, style: &Style) -> String {
     let mut page = Page::new(style);
