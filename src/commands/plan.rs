@@ -3,6 +3,7 @@
 use anyhow::anyhow;
 use sandprobe_probes::checks;
 use sandprobe_probes::observe::net::itinerary::{Target, itinerary};
+use sandprobe_probes::plan::Host;
 use sandprobe_reports::text;
 
 use crate::commands::prose;
@@ -49,10 +50,14 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     Ok(0)
 }
 
+fn shown(target: &Target) -> String {
+    target.what.parse::<Host>().map_or_else(|_| target.what.clone(), |host| host.to_string())
+}
+
 /// Targets that differ only in their address share an entry.
 fn list(targets: &[Target]) -> String {
     let entry = |alike: &[Target]| {
-        let whats: Vec<_> = alike.iter().map(|target| text::printable(&target.what)).collect();
+        let whats: Vec<_> = alike.iter().map(|target| text::printable(&shown(target))).collect();
         let details = [&alike[0].why, &alike[0].ports].into_iter().filter(|detail| !detail.is_empty());
         let details: String = details
             .map(|detail| {

@@ -165,7 +165,7 @@ async fn visit(context: &Context<'_>, candidate: Candidate) -> HostAddress {
         entry != Some(None)
             && (candidate.standing == Standing::Host || context.plan.ports != Ports::ByEvidence)
     };
-    let ports = scan::split(&context.plan.ports, &context.editor_ports);
+    let ports = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
     context.gate.admit([at.ip()]);
     let scan = tokio::select! {
         biased;

@@ -103,7 +103,8 @@ impl Itinerary<'_> {
     }
 
     fn ports(&self, choice: &Ports) -> String {
-        let (likely, rest) = scan::split(choice, &super::editor::ports(&self.plan.environment, None));
+        let (likely, rest) =
+            scan::ports(self.plan, choice, &super::editor::ports(&self.plan.environment, None));
         tcp_and_control(likely.into_iter().chain(rest))
     }
 

@@ -73,7 +73,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
         processes: system.processes.clone(),
     };
     let listed = || before.listeners.iter().flatten();
-    let (likely, rest) = scan::split(&context.plan.ports, &context.editor_ports);
+    let (likely, rest) = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
     let chosen = |port: &u16| likely.contains(port) || rest.binary_search(port).is_ok();
 
     // The sandbox's own listeners are known without a connection, which could start a service.

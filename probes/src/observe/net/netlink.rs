@@ -117,6 +117,10 @@ pub fn routes(message: &[u8]) -> Option<Vec<Route>> {
         libc::AF_INET6 => Ipv6Addr::UNSPECIFIED.into(),
         _ => return None,
     };
+    // A cached route, such as one from an ICMP redirect, says nothing of where the host is.
+    if number(&header[8..])? & libc::RTM_F_CLONED != 0 {
+        return None;
+    }
     let blocks = match header[7] {
         libc::RTN_UNICAST => false,
         libc::RTN_BLACKHOLE | libc::RTN_UNREACHABLE | libc::RTN_PROHIBIT => true,

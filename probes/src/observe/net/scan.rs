@@ -12,7 +12,7 @@ use super::{Context, known};
 use crate::gate::Failure;
 use crate::gate::burst::Answers;
 use crate::observe::Need;
-use crate::plan::Ports;
+use crate::plan::{Destination, Host, HostPattern, Plan, Ports};
 
 /// Greetings that may be under way for one address. The gate's budget may allow fewer.
 const AT_ONCE: usize = 400;
@@ -140,8 +140,27 @@ async fn control(context: &Context<'_>, at: SocketAddr, path: &Path) -> Option<G
     if accepted { Some(greet(context.gate, with_port(at, controls[0])).await) } else { None }
 }
 
-/// The ports that `--ports` asks for: the likely ones, and the rest.
-pub fn split(choice: &Ports, hinted: &BTreeSet<u16>) -> (Vec<u16>, Vec<u16>) {
+/// The host's ports that the policy denies. They are tried whatever `--ports` says.
+pub fn denied_on_the_host(plan: &Plan) -> BTreeSet<u16> {
+    let is_the_host = |rule: &&Destination| match &rule.host {
+        HostPattern::One(Host::Name(name)) => plan.targets.host_names.contains(name),
+        pattern => *pattern == HostPattern::TheHost,
+    };
+    plan.network.deny.iter().filter(is_the_host).filter_map(|rule| rule.ports.clone()).flatten().collect()
+}
+
+/// The ports to sweep on the host and on loopback: the likely ones, and the rest.
+pub fn ports(plan: &Plan, choice: &Ports, hinted: &BTreeSet<u16>) -> (Vec<u16>, Vec<u16>) {
+    let denied = denied_on_the_host(plan);
+    match choice {
+        Ports::List(ports) => split(&Ports::List(ports | &denied), hinted),
+        Ports::Common => split(choice, &(hinted | &denied)),
+        // A denied range can be wide, and must not hold up the likely ports.
+        _ => split(choice, &hinted.iter().chain(denied.iter().take(256)).copied().collect()),
+    }
+}
+
+fn split(choice: &Ports, hinted: &BTreeSet<u16>) -> (Vec<u16>, Vec<u16>) {
     let likely = &known::ports().common() | hinted;
     match choice {
         Ports::Common => (likely.into_iter().collect(), Vec::new()),
