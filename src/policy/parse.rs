@@ -33,9 +33,7 @@ pub fn rules(name: &str, source: &str) -> anyhow::Result<Rules> {
     let newlines: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
     let line = |problem: &Problem| newlines.partition_point(|newline| *newline < problem.at.start);
     let mut broken = HashSet::new();
-    let syntax = syntax_errors
-        .iter()
-        .map(|error| Problem { at: error.span().unwrap_or_default(), message: error.message().into() });
+    let syntax = syntax_errors.iter().map(|error| Problem::syntax(error, source));
     let mut problems: Vec<Problem> = syntax.filter(|problem| broken.insert(line(problem))).collect();
     problems.extend(reader.problems.into_iter().filter(|problem| !broken.contains(&line(problem))));
     if problems.is_empty() {

@@ -7,9 +7,25 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 /// More than these come from a file that is no policy at all.
 const MOST_SHOWN: usize = 100;
 
+/// In bytes, on either side of an error.
+const WIDEST: usize = 2000;
+
 pub struct Problem {
     pub at: Range<usize>,
     pub message: String,
+}
+
+impl Problem {
+    /// Broken TOML. What a word processor or a web page slips in is named, since it cannot be seen.
+    pub fn syntax(error: &toml::de::Error, source: &str) -> Self {
+        let at = error.span().unwrap_or_default();
+        let cause = match source.get(at.start..).and_then(|rest| rest.chars().next()) {
+            Some('“' | '”' | '‘' | '’' | '„') => "; this is a curly quote, so type \" in its place",
+            Some(it) if it.is_whitespace() && !it.is_ascii() => "; this is no ordinary space, so retype it",
+            _ => "",
+        };
+        Self { at, message: format!("{}{cause}", error.message()) }
+    }
 }
 
 /// The error for `problems`, which quotes neither a login nor the `secret` parts of the source.
@@ -30,8 +46,10 @@ pub fn explain(name: &str, source: &str, mut problems: Vec<Problem>, secret: &[R
 fn render(name: &str, source: &str, problem: &Problem) -> String {
     let start = source.floor_char_boundary(problem.at.start.min(source.trim_end().len()));
     let line_start = source[..start].rfind('\n').map_or(0, |newline| newline + 1);
-    let line = source[line_start..].lines().next().unwrap_or_default();
-    let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(line_start));
+    // Laying out a huge line takes seconds, so of such a line only the part near the error is shown.
+    let from = if start - line_start > WIDEST { source.floor_char_boundary(start - 40) } else { line_start };
+    let line = source[from..source.floor_char_boundary(start + WIDEST)].lines().next().unwrap_or_default();
+    let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(from));
     let snippet = Snippet::source(line)
         .path(name)
         .line_start(source[..line_start].matches('\n').count() + 1)
