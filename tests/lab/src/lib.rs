@@ -35,6 +35,7 @@
 //! else of the real machine. All that a test starts ends with it.
 
 mod capture;
+mod distant;
 pub mod dns;
 mod firewall;
 mod guest;
@@ -47,10 +48,12 @@ mod report;
 mod sandbox;
 mod seal;
 mod services;
+mod sys;
 mod tls;
 mod world;
 
 pub use capture::{Capture, Packet};
+pub use distant::DISTANT_HOST;
 pub use firewall::Firewall;
 pub use guest::{Booted, Guest, NAT_HOST, Steps};
 pub use lab::{Lab, enter, listening};

@@ -11,7 +11,8 @@ use std::{env, fs, io, thread};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::cgroups::Groups;
-use super::{Doing, Orders, Part, exit_code, sys};
+use super::{Doing, Orders, Part, exit_code};
+use crate::sys;
 
 const NAMESPACES: [&str; 6] = ["--net", "--mount", "--pid", "--ipc", "--uts", "--cgroup"];
 

@@ -9,7 +9,6 @@ mod guard;
 mod init;
 mod keeper;
 mod root;
-mod sys;
 
 use std::env;
 use std::ffi::OsString;

@@ -1,0 +1,30 @@
+name: ci
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: cargo fmt --all --check
+      - run: cargo clippy --locked --workspace --all-targets -- --deny warnings
+      - run: cargo test --locked --workspace --lib --bins
+      - run: cargo test --locked --package sandprobe-reports
+      - run: scripts/build
+
+  # The lab needs root on Debian 12, which no hosted runner is. Name a throwaway one in LAB_RUNNER.
+  # It never runs a pull request, whose code would be root there.
+  lab:
+    if: github.event_name == 'push' && vars.LAB_RUNNER != ''
+    runs-on: ${{ vars.LAB_RUNNER }}
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: .ci/run

@@ -1,0 +1,20 @@
+//! What a server, a proxy or a stranger at the witness's door can say.
+
+#![no_main]
+
+use sandprobe_probes::observe::net::{dns, http, icmp, leak, tls};
+use sandprobe_probes::observe::unix::greeting::Greeting;
+use sandprobe_probes::observe::witness::knock;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let reply = http::Reply::parse(bytes);
+    let _ = (reply.is_denial(), reply.names_a_filter(), reply.summary(), reply.likeness("canary.test"));
+    if let Some(id) = bytes.first_chunk().map(|id| u16::from_be_bytes(*id)) {
+        let _ = dns::answer(bytes, id).map(|message| leak::carries_soa_of(&message, "canary.test"));
+    }
+    let _ = (tls::issuer(bytes), knock::read("token", bytes));
+    let _ = [true, false].map(|v4| icmp::is_echo(bytes, v4, b"mark"));
+    for greeting in Greeting::ROUNDS {
+        let _ = greeting.recognise(bytes);
+    }
+});
