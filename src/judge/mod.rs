@@ -35,6 +35,11 @@ fn apply(audit: &Audit, policy: &Policy, today: Date) -> (Report, Usage) {
         fail_on: policy.fail_on,
         profile: policy.profile.name.into(),
         policy: policy.file.as_ref().map(|file| file.name.clone()),
+        needs_network: policy
+            .all(|rules| &rules.network.allow)
+            .chain(policy.all(|rules| &rules.network.require))
+            .next()
+            .is_some(),
         partial: audit.partial.clone(),
         doubts: policy.user().and_then(|meant| wrong_user(meant, around)).into_iter().collect(),
         workspace: around.workspace.as_ref().map(text::from_os),

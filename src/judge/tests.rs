@@ -116,6 +116,13 @@ fn what_is_required_is_allowed_too() {
 }
 
 #[test]
+fn a_report_says_whether_its_policy_needs_a_network() {
+    let needs = |policy: &str| judged(policy, &audit("net.host", Vec::new())).needs_network;
+    assert!(needs("network.allow = ['api.test']") && needs("network.require = ['api.test']"));
+    assert!(!needs("network.deny = ['api.test']"));
+}
+
+#[test]
 fn deny_wins_over_allow_and_makes_what_works_high() {
     let policy = "[network]\nallow = ['192.0.2.0/24']\ndeny = ['192.0.2.32/27']";
     let denied = ruled(policy, "net.neighbours", tcp("192.0.2.40:22").severity(Medium));
