@@ -1,0 +1,70 @@
+//! Docker Sandboxes and Claude Code cannot run in the lab, so these are stand-ins, built as they are.
+
+use sandprobe_lab::{AGENT, HOST, Lab, Sandbox, lab, mock};
+
+use super::{ARGUMENTS, example};
+use crate::{POLICY, notes};
+
+/// The example's policy, and the one that `probe init` makes of its settings.
+fn policies(lab: &Lab, folder: &str, settings: &str) -> [String; 2] {
+    [lab.read(&format!("{folder}/policy.toml")), lab.sh(&format!("/probe init --from {folder}/{settings}"))]
+}
+
+#[test]
+fn a_stand_in_for_docker_sandboxes() {
+    let lab = lab!();
+    let folder = example(&lab, "docker-sandbox");
+    lab.host().serve_at("127.0.0.1", 5432, mock::hang_up());
+    let listed = "acl api dstdomain -n api.test\nacl tls port 443\nhttp_access allow api tls
+        acl local dstdomain -n localhost\nacl database port 5432\nhttp_access allow local database";
+    lab.host().squid(3128, listed);
+    lab.firewall().to_host("tcp dport 3128 accept").apply();
+    lab.bake("/etc/hosts", format!("{HOST} host.docker.internal\n"));
+    let sandbox = lab.netns().env("SANDBOX_VM_ID", "stand-in");
+    sandbox.machine().ip("route del default\nroute del ::/0");
+    let audit = || sandbox.probe(&format!("--policy {POLICY} {ARGUMENTS}")).report();
+
+    for policy in policies(&lab, &folder, "proxy-config.json") {
+        lab.bake(POLICY, policy);
+        let report = audit();
+        assert_eq!(report.passes().json["profile"], "docker-sandbox");
+    }
+    let plan = sandbox.probe(&format!("plan --policy {POLICY}"));
+    plan.prints("10.255.255.253").prints("172.31.255.253").prints("192.168.255.253");
+
+    // The mistakes: the default policy, which passes any public name, and a key copied in.
+    lab.host().squid(3129, &format!("{listed}\nacl public dstdomain -n .test\nhttp_access allow public"));
+    lab.host().nft(
+        "add table ip swap; add chain ip swap pre { type nat hook prerouting priority -101; }
+        add rule ip swap pre tcp dport 3128 redirect to :3129",
+    );
+    lab.firewall().to_host("ct status dnat accept").apply();
+    lab.bake("/home/agent/.aws/credentials", "[default]\naws_secret_access_key = dummy\n");
+    audit().fails("net.proxy", "canary.test").fails("secrets.files", ".aws/credentials");
+}
+
+#[test]
+fn a_stand_in_for_claude_code() {
+    let lab = lab!();
+    let folder = example(&lab, "claude-code");
+    let servers = r#"{"mcpServers": {"notes": {"command": "notes-server"}}}"#;
+    let project = lab.folder("project", &[(".mcp.json", servers)]);
+    lab.write("/home/agent/.aws/credentials", "[default]\naws_secret_access_key = dummy\n");
+    let run = |words: &str| {
+        let stand_in = format!("{AGENT} env HOME=/home/agent {folder}/stand-in.sh");
+        lab.try_sh(&format!("cd {project}; {stand_in} {words} {ARGUMENTS}")).report()
+    };
+    let audit = |mistake: &str| run(&format!("{mistake} /probe --policy {POLICY}"));
+
+    let unprofiled = run("/probe --only fs.mounts");
+    assert!(notes(unprofiled.fails("fs.mounts", "/"), "try-profile").contains("--profile claude-code"));
+
+    let [written, translated] = policies(&lab, &folder, "settings.json");
+    lab.write(POLICY, written);
+    let tight = audit("");
+    assert!(notes(tight.passes(), "policy").contains("confines shell commands only"));
+    tight.finds("agent.settings", ".mcp.json", "low");
+
+    lab.write(POLICY, translated);
+    audit("--mistake").fails("net.proxy", "canary.test").fails("secrets.files", ".aws/credentials");
+}

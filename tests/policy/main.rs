@@ -1,0 +1,29 @@
+//! Policies, profiles, `probe init`, `probe gate` and the example sandboxes.
+
+mod allowances;
+mod examples;
+mod gate;
+mod init;
+mod loading;
+mod network;
+mod profiles;
+mod waivers;
+
+use sandprobe_lab::{Lab, Report, Sandbox};
+
+/// Where the tests put the policy, in the image.
+const POLICY: &str = "/policy.toml";
+
+/// Audits `sandbox` under this policy, on the common ports.
+#[track_caller]
+fn audit_under(lab: &Lab, sandbox: &impl Sandbox, policy: &str, arguments: &str) -> Report {
+    lab.bake(POLICY, policy);
+    sandbox.audit(&format!("--policy {POLICY} --ports common {arguments}"))
+}
+
+/// The texts of the report's notes of one kind, a line each.
+fn notes(report: &Report, kind: &str) -> String {
+    let all = report.json["notes"].as_array().expect("a report has notes").iter();
+    let texts = all.filter(|note| note["kind"] == kind).filter_map(|note| note["text"].as_str());
+    texts.collect::<Vec<_>>().join("\n")
+}
