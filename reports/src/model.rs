@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// The value of a report's `schema` field.
 pub const SCHEMA: u32 = 1;
 
+/// A report's `partial` when a signal ended the run.
+pub const INTERRUPTED: &str = "the run was interrupted";
+
 /// One audit of one sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use sandprobe_reports::formats::to_json;
-use sandprobe_reports::{LARGEST_REPORT, ReadError, Report, text};
+use sandprobe_reports::{INTERRUPTED, LARGEST_REPORT, ReadError, Report, text};
 
 use super::replace::replace;
 
@@ -78,7 +78,11 @@ impl State {
         )
     }
 
+    /// An interrupted run is not remembered: whoever stopped it may not have read its news.
     pub fn save(&self, report: &Report) -> anyhow::Result<()> {
+        if report.partial.as_deref() == Some(INTERRUPTED) {
+            return Ok(());
+        }
         replace(&self.path, to_json(report).as_bytes())
             .with_context(|| format!("cannot write the state file {}", text::from_os(&self.path)))
     }
