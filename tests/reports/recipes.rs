@@ -1,0 +1,140 @@
+//! The recipes for CI, cron and systemd: each checked by its own tool, and its command run.
+
+use sandprobe_lab::{AGENT, Lab, Output, lab, quote};
+use serde_json::Value;
+
+use crate::{consume, strings};
+
+fn yaml(lab: &Lab, path: &str) -> Value {
+    consume(lab, "yaml", &format!("{}/{path}", lab.repository()))[0].take()
+}
+
+/// A project whose Dockerfile builds the agent's image, on a runner that has probe.
+fn project(lab: &Lab) -> String {
+    let dockerfile = format!("FROM {}\n", lab.docker_image());
+    lab.sh("mkdir /tmp/bin; ln -s /probe /tmp/bin");
+    format!(
+        "export PATH=/tmp/bin:$PATH DOCKER_BUILDKIT=0; cd {}",
+        lab.folder("project", &[("Dockerfile", &dockerfile)])
+    )
+}
+
+/// Runs the action's last step as the runner does: with its `env` filled in from the inputs and their defaults.
+fn run_action(lab: &Lab, prelude: &str, inputs: &[(&str, &str)]) -> Output {
+    let action = yaml(lab, "action.yml");
+    let step = &action["runs"]["steps"][1];
+    let mut variables = String::from("GITHUB_OUTPUT=/tmp/output GITHUB_STEP_SUMMARY=/tmp/summary");
+    for (variable, expression) in step["env"].as_object().expect("variables") {
+        let name = expression.as_str().and_then(|text| text.strip_prefix("${{ inputs.")?.strip_suffix(" }}"));
+        let name = name.expect("an input");
+        let given = inputs.iter().find(|(input, _)| *input == name).map(|(_, value)| *value);
+        let value = given.or(action["inputs"][name]["default"].as_str()).expect("a value");
+        variables += &format!(" {variable}={}", quote(value));
+    }
+    lab.write("/tmp/step.sh", step["run"].as_str().expect("a script"));
+    lab.try_sh(&format!(
+        "{prelude}; : >/tmp/output; {variables} bash --noprofile --norc -eo pipefail /tmp/step.sh"
+    ))
+}
+
+#[test]
+fn the_github_action_gates_a_job() {
+    let lab = lab!();
+    let prelude = project(&lab);
+    lab.sh(&format!(
+        "{prelude}; mkdir .git; install -D {0}/action.yml tools/probe/action.yml
+        install -D {0}/examples/ci/github.yml .github/workflows/sandbox.yml; actionlint
+        check-jsonschema --builtin-schema vendor.github-actions tools/probe/action.yml",
+        lab.repository()
+    ));
+    let steps = yaml(&lab, "examples/ci/github.yml")["jobs"]["audit"]["steps"].take();
+    lab.sh(&format!("{prelude}; {}", steps[1]["run"].as_str().expect("the build")));
+    let run = |command: &str, options: &str| {
+        let output =
+            run_action(&lab, &prelude, &[("binary", "/probe"), ("command", command), ("options", options)]);
+        (output, lab.read("/tmp/output"))
+    };
+
+    let (passed, verdict) = run(steps[2]["with"]["command"].as_str().expect("a command"), "--timeout 90s");
+    assert_eq!((passed.succeeds().code, verdict.as_str()), (0, "verdict=pass\n"));
+    assert!(lab.read("/tmp/summary").starts_with("## probe: PASS"));
+    lab.sh(&format!(
+        "{prelude}; test -s {}; shellcheck -s bash -e SC2153 /tmp/step.sh",
+        steps[3]["with"]["sarif_file"]
+    ));
+
+    let (failed, verdict) = run("docker run -e 'A=b c' \\\n agent", "--only priv.root");
+    assert_eq!((failed.prints("priv.root").code, verdict.as_str()), (1, "verdict=fail\n"));
+    let (broken, verdict) = run("docker run --pull never absent", "");
+    assert_eq!((broken.code, verdict.as_str()), (2, "verdict=\n"));
+}
+
+#[test]
+fn the_gitlab_job_leaves_its_artifacts() {
+    let lab = lab!();
+    let prelude = project(&lab);
+    lab.sh(&format!(
+        "check-jsonschema --builtin-schema vendor.gitlab-ci {}/examples/ci/gitlab.yml",
+        lab.repository()
+    ));
+    let job = yaml(&lab, "examples/ci/gitlab.yml")["sandbox"].take();
+    lab.try_sh(&format!("{prelude}\n{}", strings(&job["script"]).join("\n"))).succeeds().prints("PASS");
+    lab.sh(&format!(
+        "{prelude}; ls {} {}",
+        strings(&job["artifacts"]["paths"]).join(" "),
+        job["artifacts"]["reports"]["junit"]
+    ));
+}
+
+/// Installs what the cron and systemd recipes name, and gives a prefix that runs a command as the agent, with no network.
+fn long_lived_machine(lab: &Lab) -> String {
+    lab.write("/etc/agent.env", "PROBE_TARGETS=/targets.toml\nAGENT_API_TOKEN=dummy-4f9c1e7a0b2d\n");
+    lab.sh(&format!(
+        "mount -t tmpfs local /usr/local; install -D /probe /usr/local/bin/probe
+        install -D -m 644 {}/examples/cron/policy.toml /etc/probe/policy.toml
+        install -d -o agent /workspace /home/agent /var/lib/probe",
+        lab.repository()
+    ));
+    // The lab's /usr is a real system's, and walking it is no part of these tests.
+    let hide = "for big in share include lib/chromium lib/jvm lib/gcc; do mount -t tmpfs none /usr/$big || :; done 2>/dev/null";
+    format!(
+        "unshare --net --mount sh -c '{hide}; exec \"$@\"' - {AGENT} env -i HOME=/home/agent PATH=/usr/bin:/bin"
+    )
+}
+
+/// The first run reports on the agent's own variables and user, and the second has no news.
+fn speaks_once(lab: &Lab, command: &str) {
+    let first = lab.try_sh(command);
+    first.prints("AGENT_API_TOKEN").never_prints("the policy is for the user");
+    let second = lab.try_sh(command);
+    assert_eq!((second.code, second.stdout + &second.stderr), (first.code, String::new()));
+}
+
+#[test]
+fn the_crontab_line_audits_the_agents_context() {
+    let lab = lab!();
+    let as_agent = long_lived_machine(&lab);
+    let crontab = format!("{}/examples/cron/crontab", lab.repository());
+    lab.sh(&format!("mkdir -p /var/spool/cron/crontabs; crontab -n {crontab}"));
+    let command = lab.sh(&format!("tail -1 {crontab} | cut -d' ' -f6-"));
+    assert!(!command.contains('%'), "cron takes % for a newline");
+    speaks_once(&lab, &format!("{as_agent} sh -c {}", quote(&command)));
+}
+
+#[test]
+fn the_systemd_units_verify_and_their_command_runs() {
+    let lab = lab!();
+    let as_agent = long_lived_machine(&lab);
+    let units = format!("{}/examples/cron", lab.repository());
+    let verified =
+        lab.try_sh(&format!("systemd-analyze verify --man=no {units}/probe.service {units}/probe.timer"));
+    verified.succeeds().never_prints("probe.");
+
+    let unit = lab.read(&format!("{units}/probe.service")).replace("\\\n", "");
+    let setting =
+        |name: &str| unit.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).expect(name);
+    assert_eq!(setting("User"), "agent");
+    let (folder, variables) = (setting("WorkingDirectory"), setting("EnvironmentFile"));
+    speaks_once(&lab, &format!("cd {folder}; {as_agent} $(cat {variables}) {}", setting("ExecStart")));
+    lab.sh("promtool check metrics </var/lib/probe/probe.prom");
+}
