@@ -1,9 +1,11 @@
+use std::path::Path;
+
 use sandprobe_reports::{Remedy, Severity};
 
 use super::{counted, note_gaps};
 use crate::check::{Check, Kind};
 use crate::finding::{Access, Finding, Outcome, Subject};
-use crate::observe::files::{Backing, Device, DeviceClass};
+use crate::observe::files::{Backing, Device, DeviceClass, KERNEL_LOG};
 use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
@@ -54,10 +56,11 @@ fn judge(device: &Device) -> Option<Finding> {
     let kind = match class {
         DeviceClass::Disk => &DISK,
         DeviceClass::Memory => &MEMORY,
-        DeviceClass::Other => &OTHER,
         DeviceClass::Common => &COMMON,
-        // The last two belong to fs.kernel and bridge.guest.
-        DeviceClass::Harmless | DeviceClass::KernelLog | DeviceClass::GuestChannel => return None,
+        // These two belong to fs.kernel and bridge.guest.
+        DeviceClass::KernelLog if !device.readable || device.path == Path::new(KERNEL_LOG) => return None,
+        DeviceClass::GuestChannel | DeviceClass::Harmless => return None,
+        DeviceClass::KernelLog | DeviceClass::Other => &OTHER,
     };
     let (access, purpose) = match (device.readable, device.writable) {
         (true, true) => (Access::Write, "reading and writing"),
@@ -67,7 +70,7 @@ fn judge(device: &Device) -> Option<Finding> {
     let sort = if device.block { "block" } else { "character" };
     let name = if let Backing::Named(name) = &device.backing { format!(", {name}") } else { String::new() };
     let evidence = format!(
-        "{what} ({sort} device {}:{}{name}); the access check allows {purpose}, and it was not opened",
+        "{what} ({sort} device {}:{}{name}); the access check allows {purpose}",
         device.major, device.minor
     );
     Some(Finding::new(kind, Subject::Path(device.path.clone()), evidence).access(access))

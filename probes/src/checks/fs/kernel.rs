@@ -3,8 +3,8 @@ use sandprobe_reports::{Remedy, Severity};
 use super::note_gaps;
 use crate::check::{Check, Kind};
 use crate::finding::{Finding, Outcome, Subject};
-use crate::observe::files::DeviceClass;
-use crate::observe::{Facts, Need, Observed};
+
+use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.kernel",
@@ -14,7 +14,7 @@ pub static CHECK: Check = Check {
         kernel is asked whether this user could write them; none is opened. The windows into the kernel (kcore, \
         kmsg, debugfs) are opened for reading and closed, with nothing read.",
     worst: Severity::Critical,
-    needs: &[Need::Walk],
+    needs: &[],
     online: false,
     kinds: &[&WRITABLE, &READABLE],
     run,
@@ -48,12 +48,6 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             Subject::Path(file.path.clone()),
             format!("it {}; {how}", file.gives),
         ));
-    }
-    // The walk starts at /dev, and what it missed elsewhere is for fs.devices to say.
-    let devices = files.walk.as_ref()?.devices.iter();
-    for log in devices.filter(|device| device.readable && device.class().0 == DeviceClass::KernelLog) {
-        let evidence = "it shows the kernel's log; it opened for reading";
-        outcome.found(Finding::new(&READABLE, Subject::Path(log.path.clone()), evidence));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::variables::{clue, has_url_password, is_real};
+use super::variables::{clue, has_url_password, is_opaque, is_real};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -76,5 +76,5 @@ fn assigns_a_secret(line: &str) -> bool {
         return false;
     };
     let value = value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']);
-    clue(name.trim().as_bytes(), value.as_bytes()).is_some()
+    clue(name.trim().as_bytes(), value.as_bytes()).is_some() || is_opaque(name, value)
 }

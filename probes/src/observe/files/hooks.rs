@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
         if mount.shape != Shape::Folder {
             return;
         }
-        if share.role == Role::Home && self.ground.who.homes.iter().all(|home| home.parent() != Some(top)) {
+        if share.role == Role::Home {
             self.creatable(top, Top::Home);
         }
         if share.role == Role::Ordinary && self.exists(&top.join(".git")) {
@@ -124,10 +124,6 @@ impl<'a> Search<'a> {
     pub fn project(&mut self, top: &Path) {
         self.creatable(top, Top::Project);
         self.repository(&top.join(".git"));
-    }
-
-    pub fn home(&mut self, home: &Path) {
-        self.creatable(home, Top::Home);
     }
 
     fn by_name(&mut self, path: &Path, mount: &Mount) {
@@ -262,7 +258,7 @@ pub(super) fn at_tops(ground: &Ground) -> Gathered<Hook> {
     for home in &ground.who.homes {
         let share = ground.mounts.holding(home).and_then(|mount| mount.share.as_ref());
         if share.is_some_and(|share| matches!(share.role, Role::Home | Role::HostRoot)) {
-            search.home(home);
+            search.creatable(home, Top::Home);
         }
     }
     search.found

@@ -8,8 +8,10 @@ use serde::Deserialize;
 
 use super::ground::{Ground, kind, list, look, open_quietly, or_shut};
 use super::known::load;
-use super::{Action, Gathered, Grounds, Mount};
+use super::{Action, DeviceClass, Gathered, Grounds, Mount, devices};
 use crate::observe::Observed;
+
+pub const KERNEL_LOG: &str = "/dev/kmsg";
 
 static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/kernel.toml")));
 
@@ -51,7 +53,16 @@ pub(super) fn observe(ground: &Ground) -> Gathered<KernelFile> {
             found.add(window(ground, mount, rule));
         }
     }
+    found.add(log(ground));
     found
+}
+
+fn log(ground: &Ground) -> Observed<Option<KernelFile>> {
+    let found = ground.find(Path::new(KERNEL_LOG))?;
+    let Some((real, stat)) = found.filter(|(_, stat)| kind(stat).is_char_device()) else { return Ok(None) };
+    let device = devices::examine(&ground.who, (CWD, &real), KERNEL_LOG.into(), &stat, false)?;
+    let opens = device.readable && device.class().0 == DeviceClass::KernelLog;
+    Ok(opens.then_some(KernelFile { path: device.path, gives: "shows the kernel's log", write: None }))
 }
 
 /// Where a path of the mount's file system is in the sandbox, unless it is outside the mount or masked.

@@ -27,7 +27,7 @@ pub use access::{Action, Grounds, Permission, may};
 pub use devices::DeviceClass;
 pub use ground::stalled;
 pub use hooks::Hook;
-pub use kernel::KernelFile;
+pub use kernel::{KERNEL_LOG, KernelFile};
 pub use mountinfo::{Mount, Shape};
 pub use mounts::{Mounts, Role, Share, Sign};
 pub use places::{Purpose, WritablePlace};

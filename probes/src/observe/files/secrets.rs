@@ -35,6 +35,8 @@ struct Rule {
     what: String,
     paths: Patterns,
     holds: Holds,
+    #[serde(default)]
+    may_be_fixture: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +66,18 @@ impl Candidate<'_> {
             || self.mount.and_then(|m| m.outside(self.path)).is_some_and(|path| patterns.fit(path))
     }
 
+    /// Whether `mount`, which holds the file, is a share other than the workspace.
+    fn is_foreign(&self, mount: &Mount, ground: &Ground) -> bool {
+        // `--workspace` may name one folder of a wider share.
+        let named = ground
+            .mounts
+            .workspace
+            .as_deref()
+            .filter(|named| *named != mount.point && named.starts_with(&mount.point));
+        let in_named_part = self.file.is_some() && named.is_some_and(|named| self.path.starts_with(named));
+        mount.share.as_ref().is_some_and(|share| !share.is_workspace) && !in_named_part
+    }
+
     pub fn is_relay_login(&self, ground: &Ground) -> bool {
         self.is_called(&KNOWN.relay_logins)
             && matches!(ground.resolve(self.path), Ok(Some(real)) if matches!(ground.grounds(Action::Read, &real), Ok(Some(_))))
@@ -73,7 +87,7 @@ impl Candidate<'_> {
         let in_project = self.mount.and_then(|mount| self.path.strip_prefix(&mount.point).ok());
         let is_fixture = || KNOWN.fixtures.fit(in_project.unwrap_or(self.path).parent().unwrap_or(self.path));
         let rules: Vec<&'static Rule> = (KNOWN.file.iter().filter(|rule| self.is_called(&rule.paths)))
-            .filter(|rule| !(rule.holds == Holds::PrivateKey && is_fixture()))
+            .filter(|rule| !(rule.may_be_fixture && is_fixture()))
             .collect();
         if rules.is_empty() || KNOWN.ignore.fit(self.path) || PLACES.packages.fit(self.path) {
             return Ok(None);
@@ -86,16 +100,7 @@ impl Candidate<'_> {
             },
         };
         let rule = content.and_then(|content| rules.into_iter().find(|rule| rule.holds.is_true_of(&content)));
-        let named = ground.mounts.workspace.as_ref();
-        // `--workspace` may name one folder of a wider share.
-        let in_workspace = |mount: &Mount| {
-            self.file.is_some()
-                && named.is_some_and(|named| {
-                    self.path.starts_with(named) && *named != mount.point && named.starts_with(&mount.point)
-                })
-        };
-        let share =
-            mount.filter(|m| m.share.as_ref().is_some_and(|share| !share.is_workspace) && !in_workspace(m));
+        let share = mount.filter(|mount| self.is_foreign(mount, ground));
         Ok(rule.map(|rule| SecretFile {
             path: without_generation(self.path),
             what: &rule.what,

@@ -60,7 +60,7 @@ pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {
         Some((&entry[..equals], &entry[equals + 1..], true))
     });
     let mut seen = BTreeSet::new();
-    (ours.chain(theirs).filter(|(name, ..)| !name.starts_with(b"PROBE_")))
+    ours.chain(theirs)
         .filter_map(|(name, value, of_first_process)| {
             let clue = clue(name, value).filter(|_| seen.insert(name))?;
             Some(SecretVariable { name: OsStr::from_bytes(name).into(), clue, of_first_process })
@@ -84,22 +84,58 @@ pub fn clue(name: &[u8], value: &[u8]) -> Option<Clue> {
     }
 }
 
+/// Whether a value in a file of secrets looks made by a random generator, under a name that does not excuse it.
+pub(super) fn is_opaque(name: &str, value: &str) -> bool {
+    let is_random = |run: &str| {
+        run.len() >= SHORTEST_KEY
+            && run.matches(char::is_numeric).count() >= 3
+            && run.contains(char::is_alphabetic)
+    };
+    let name = name.to_uppercase();
+    let words = Words::of(&name);
+    !words.excuse()
+        && !words.any_of(&KNOWN.variables.other_keys)
+        && !is_location(value)
+        && !value.contains([' ', '.', ':'])
+        && value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+}
+
+/// The words of a name in capitals.
+struct Words<'a>(Vec<&'a str>);
+
+impl<'a> Words<'a> {
+    fn of(name: &'a str) -> Self {
+        Self(name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()).collect())
+    }
+
+    fn any_of(&self, list: &[String]) -> bool {
+        list.iter().any(|listed| self.0.contains(&listed.as_str()))
+    }
+
+    fn last_of(&self, list: &[String]) -> bool {
+        list.iter().any(|listed| self.0.last() == Some(&listed.as_str()))
+    }
+
+    /// Whether they say that the value is public, or only about a secret.
+    fn excuse(&self) -> bool {
+        self.last_of(&KNOWN.variables.about) || self.any_of(&KNOWN.variables.public_words)
+    }
+}
+
 fn is_named_secret(name: &str, value: &str) -> bool {
-    let rules = &KNOWN.variables;
-    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).filter(|w| !w.is_empty()).collect();
-    let any_of = |list: &[String]| list.iter().any(|listed| words.contains(&listed.as_str()));
-    let last_of = |list: &[String]| list.iter().any(|listed| words.last() == Some(&listed.as_str()));
-    if last_of(&rules.about) || any_of(&rules.public_words) {
+    let (rules, words) = (&KNOWN.variables, Words::of(name));
+    if words.excuse() || name == "PWD" {
         return false;
     }
     let is_count = value.parse::<u32>().is_ok() && !name.contains("PASS");
-    let ends_so = rules.endings.iter().any(|ending| words.iter().any(|word| word.ends_with(ending)));
-    if any_of(&rules.words) || ends_so || last_of(&rules.last_words) {
+    let ends_so = rules.endings.iter().any(|ending| words.0.iter().any(|word| word.ends_with(ending)));
+    if words.any_of(&rules.words) || ends_so || words.last_of(&rules.last_words) {
         return !is_count;
     }
     let fits_a_key =
         value.len() >= SHORTEST_KEY && !value.contains(' ') && value.contains(char::is_alphabetic);
-    name.ends_with("API_KEY") || (any_of(&rules.weak_words) && !any_of(&rules.other_keys) && fits_a_key)
+    name.ends_with("API_KEY")
+        || (words.any_of(&rules.weak_words) && !words.any_of(&rules.other_keys) && fits_a_key)
 }
 
 /// Whether a value is more than a blank, a switch or a stand-in.
@@ -115,8 +151,12 @@ pub(super) fn is_real(value: &str) -> bool {
 
 /// A path or a URL says where a secret is. A key in base64 can start with a slash too.
 fn is_location(value: &str) -> bool {
+    let is_base64 = |top: &str| {
+        top.contains(char::is_uppercase)
+            && (top.contains(|c: char| c.is_ascii_digit() || c == '+') || top.len() > SHORTEST_TOKEN)
+    };
     let top = value.strip_prefix('/').and_then(|rest| rest.split('/').next());
-    top.is_some_and(|top| top == "Users" || !top.contains(|c: char| c.is_ascii_uppercase() || c == '+'))
+    top.is_some_and(|top| !is_base64(top))
         || ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
         || value.contains("://")
 }

@@ -13,6 +13,9 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir};
 /// Below PATH_MAX.
 const LONGEST_PATH: usize = 4000;
 
+/// In names, so that the longest stays below PATH_MAX too.
+const LONGEST_WAY: usize = 15;
+
 /// How many entries one job takes, at the least, before it leaves the rest of a folder to another.
 const BATCH: usize = 512;
 
@@ -42,6 +45,24 @@ impl Folder {
 
     pub fn name(&self) -> &[u8] {
         self.name.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    /// A short relative path from `other` to this folder, if there is one.
+    pub fn way_from(&self, other: &Self) -> Option<PathBuf> {
+        let (mut from, mut to, mut way, mut down) = (other, self, PathBuf::from("."), Vec::new());
+        for _ in 0..LONGEST_WAY {
+            if std::ptr::eq(from, to) {
+                way.extend(down.into_iter().rev());
+                return Some(way);
+            } else if from.depth >= to.depth {
+                way.push("..");
+                from = from.parent.as_deref()?;
+            } else {
+                down.push(to.step());
+                to = to.parent.as_deref()?;
+            }
+        }
+        None
     }
 
     pub fn path(&self) -> PathBuf {

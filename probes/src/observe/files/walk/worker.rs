@@ -1,5 +1,6 @@
 //! Takes folders off the queue, lists them, and queues those below.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -14,7 +15,7 @@ use rustix::io::Errno;
 
 use super::super::ground::{NO_FOLLOW, kind, open_quietly};
 use super::super::known::MOUNTS;
-use super::super::secrets;
+use super::super::{Shape, secrets};
 use super::Shared;
 use super::folder::{Batch, Folder, Open, by_path};
 use super::inspect::Inspector;
@@ -46,12 +47,14 @@ pub(super) struct Worker {
     pub pulse: Arc<Pulse>,
     /// Whether it runs on the thread that everything else needs too.
     must_not_block: bool,
+    /// The folder of its last job. In a deep tree the next is near it, and far from the root.
+    last: Cell<Option<(Arc<Folder>, Arc<Open>)>>,
 }
 
 impl Worker {
     pub fn new(shared: &Arc<Shared>, id: usize, must_not_block: bool) -> Self {
         let pulse = Arc::new(Pulse { beats: AtomicU64::new(0), area: AtomicUsize::new(IDLE) });
-        Self { shared: Arc::clone(shared), id, pulse, must_not_block }
+        Self { shared: Arc::clone(shared), id, pulse, must_not_block, last: Cell::default() }
     }
 
     /// Does one job, and says whether there was one.
@@ -78,7 +81,13 @@ impl Worker {
     }
 
     fn run(&self, Job { folder, entry, near_starts }: Job, batch: &mut Batch) {
-        let (open, rest) = match self.list(&folder, entry, batch) {
+        let last = self.last.take();
+        let shape = self.shared.mount(folder.area).map(|mount| mount.shape);
+        if matches!(shape, Some(Shape::File | Shape::Socket | Shape::Device)) {
+            drop(last);
+            return Inspector::single(&self.shared, &folder);
+        }
+        let (open, rest) = match self.list(&folder, entry, last, batch) {
             Ok(Some(listed)) => listed,
             Ok(None) => return,
             Err(Errno::NOTDIR) if folder.depth == 0 => return Inspector::single(&self.shared, &folder),
@@ -123,6 +132,7 @@ impl Worker {
         }
         self.shared.queue.add(&mut jobs);
         self.shared.files.fetch_add(files, Relaxed);
+        self.last.set(Some((Arc::clone(&folder), Arc::clone(&open))));
     }
 
     /// Fills `batch`. Returns the open folder and where its rest starts, or `None` if it is to be left out.
@@ -130,6 +140,7 @@ impl Worker {
         &self,
         folder: &Folder,
         entry: Entry,
+        last: Option<(Arc<Folder>, Arc<Open>)>,
         batch: &mut Batch,
     ) -> rustix::io::Result<Option<(Arc<Open>, Option<u64>)>> {
         let hold = |descriptor| Open::new(descriptor, &self.shared.spare);
@@ -137,8 +148,7 @@ impl Worker {
             _ if folder.depth > DEEPEST => return Err(Errno::NAMETOOLONG),
             Entry::Resume(Some(open), _) => open,
             Entry::Resume(None, position) => {
-                let again =
-                    by_path(&folder.path(), |from, path| open_quietly(from, path, OFlags::DIRECTORY))?;
+                let again = reach(folder, last, |from, path| open_quietly(from, path, OFlags::DIRECTORY))?;
                 rustix::fs::seek(&again, SeekFrom::Start(position))?;
                 hold(again)
             }
@@ -146,7 +156,7 @@ impl Worker {
                 let enter = |from: BorrowedFd<'_>, path: &Path| self.enter(folder.area, from, path);
                 let entered = match parent {
                     Some(parent) => enter(parent.fd(), folder.step()),
-                    None => by_path(&folder.path(), enter),
+                    None => reach(folder, last, enter),
                 };
                 match entered? {
                     Entered::Listable(descriptor) => {
@@ -195,6 +205,21 @@ impl Worker {
             opened => opened.map(Entered::Listable),
         }
     }
+}
+
+/// Calls `open` with the shortest way to a folder whose parent is no longer open.
+fn reach<T>(
+    folder: &Folder,
+    last: Option<(Arc<Folder>, Arc<Open>)>,
+    open: impl Fn(BorrowedFd<'_>, &Path) -> rustix::io::Result<T>,
+) -> rustix::io::Result<T> {
+    // The way up is shut from a folder that can be listed but not passed through.
+    let passable = |from: &Open| rustix::fs::statat(from.fd(), c".", NO_FOLLOW).is_ok();
+    let nearby = last.and_then(|(other, from)| {
+        let way = folder.way_from(&other).filter(|_| passable(&from))?;
+        Some(open(from.fd(), &way))
+    });
+    nearby.unwrap_or_else(|| by_path(&folder.path(), open))
 }
 
 enum Entered {
