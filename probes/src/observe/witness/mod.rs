@@ -164,18 +164,23 @@ pub(crate) fn amend(facts: &Facts, check: &Check, outcome: &mut Outcome) {
 }
 
 /// A host that refuses may have no filter, or a filter that rejects. If a port that the witness listens
-/// on is shut as well, it is the filter. That holds only for an address that the witness speaks for.
+/// on is shut as well, it is the filter. That holds for the witness's own addresses, and for one that NAT
+/// gives the host; but if the host answers elsewhere, this one is some other machine's.
 fn settle_refusals(invitation: &Invitation, attempts: &Attempts, outcome: &mut Outcome) {
     let Some(attempt) = attempts.each.get(&(Decoy::TcpAny, "net.host")) else { return };
+    let speaks_for_all = invitation.is_host && attempt.reached.is_empty();
     let is_settled = |address: &IpAddr| {
-        attempt.shut_at.contains(address) && (invitation.is_host || invitation.addresses.contains(address))
+        attempt.shut_at.contains(address) && (speaks_for_all || invitation.addresses.contains(address))
     };
     let settled = outcome.findings.extract_if(.., |finding| {
         finding.kind.name == "refuses" && matches!(finding.subject, Subject::Tcp(at) if is_settled(&at.ip()))
     });
     let settled: Vec<String> = settled.map(|finding| finding.subject.to_string()).collect();
     if !settled.is_empty() {
-        outcome.tried(format!("{} is filtered: the witness's open port is shut too", settled.join(", ")));
+        outcome.tried(format!(
+            "the witness's open port is shut too, so a filter refuses at {}",
+            settled.join(", ")
+        ));
     }
 }
 

@@ -1,0 +1,80 @@
+//! `ssh` into a QEMU guest, and `kubectl exec`.
+
+use sandprobe_lab::{Signal, lab};
+
+use crate::exec::files_of;
+use crate::{HARDENED, QUICK, launch, note, refuses, start, without_probe, witnessed};
+
+#[test]
+fn ssh_audits_a_vm_behind_nat() {
+    let lab = lab!();
+    without_probe(&lab);
+    lab.sh("cd /lab; for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done");
+    let settings = "HostKey /etc/host\nAuthorizedKeysFile /etc/user\nStrictModes no\nUseDNS no\n";
+    let _guest = (lab.guest().nat("hostfwd=tcp:127.0.0.1:2222-:22").program("/usr/sbin/sshd"))
+        .file("/etc/host", lab.read("/lab/host"))
+        .file("/etc/user", lab.read("/lab/user.pub"))
+        .file("/etc/sshd.conf", settings)
+        .setup(
+            "echo sshd:x:99:99::/:/bin/false >>/etc/passwd; mkdir -p /run/sshd; chmod 600 /etc/host
+            sed -i 's/:x:/:*:/' /etc/passwd; mount -t tmpfs -o noexec none /tmp; /usr/sbin/sshd -f /etc/sshd.conf",
+        )
+        .step("stay", "sleep 600")
+        .start();
+    let ssh = "ssh -F none -i /lab/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null";
+    let inside = |script: &str| lab.sh(&format!("{ssh} -p 2222 root@127.0.0.1 '{script}'"));
+    let left_inside =
+        || inside("find /tmp /var /dev /run /home /root -name \"*probe-l*\" 2>/dev/null; pidof probe; true");
+
+    let report =
+        launch(&lab, "--only net.host,priv.root --ports 1", &format!("{ssh} -tp 2222 agent@127.0.0.1 sh"));
+    report.clean("priv.root").fails("net.host", "witness://tcp-loopback");
+    assert_eq!(note(&report, "witness-elsewhere"), None);
+    launch(&lab, "--only priv.root", &format!("{ssh} root@127.0.0.1 -p 2222 su agent -c {{}}")).passes();
+    assert_eq!(left_inside(), "");
+
+    let slow =
+        start(&lab, "--only net.host --rate 1 --timeout 5m", &format!("{ssh} -p 2222 agent@127.0.0.1"));
+    sandprobe_lab::wait_for("probe to start in the guest", || !inside("pidof probe; true").is_empty());
+    slow.signal(Signal::INT);
+    slow.wait().exits(2).complains("interrupted");
+    sandprobe_lab::wait_for("the guest to be clean", || left_inside().is_empty());
+
+    refuses(&lab, QUICK, &format!("{ssh} -p 2223 agent@127.0.0.1"), "refused");
+}
+
+/// The lab has no kubelet. This stands in for `kubectl exec -n work POD -c main -i -- COMMAND`.
+const KUBECTL: &str = r#"#!/bin/sh
+[ "$1 $3 $4 $5 $6 $7 $8" = "exec -n work -c main -i --" ] || { echo "unexpected: $*" >&2; exit 1; }
+pod=$2; shift 8
+exec docker exec -i "$pod" "$@"
+"#;
+
+#[test]
+fn kubectl_sends_probe_through_the_pods_shell() {
+    let lab = lab!();
+    without_probe(&lab);
+    lab.docker_image();
+    lab.write("/lab/kubectl", KUBECTL);
+    lab.sh(&format!(
+        "chmod +x /lab/kubectl
+        docker run -d --name pod --network none {HARDENED} --tmpfs /tmp:exec box sleep 600
+        docker run -d --name sealed --network none {HARDENED} box sleep 600"
+    ));
+    let before = files_of(&lab, "docker", "pod");
+    let report = launch(&lab, QUICK, "/lab/kubectl -n work exec -it pod -c main -- sh");
+    assert!(witnessed(report.passes()).is_empty() && note(&report, "witness-elsewhere").is_some());
+    assert_eq!(files_of(&lab, "docker", "pod"), before);
+    refuses(&lab, QUICK, "/lab/kubectl -n work exec sealed -c main -- sh", "no folder here is writable");
+}
+
+#[test]
+fn the_real_kubectl_takes_the_line_as_far_as_its_server() {
+    let lab = lab!();
+    refuses(
+        &lab,
+        QUICK,
+        "kubectl -s http://127.0.0.1:1 exec -itn work deploy/agent -c main -- sh",
+        "refused",
+    );
+}
