@@ -69,7 +69,7 @@ fn files_from_pipes_and_a_noexec_folder_are_no_obstacle() {
     let lab = lab!();
     lab.sh("mount -o remount,noexec /tmp || mount -t tmpfs -o noexec none /tmp");
     let policy = "printf '[[waive]]\\ncheck = \"priv.root\"\\nreason = \"a test\"'";
-    let line =
+    let rest =
         format!("--policy <({policy}) --targets <(cat /targets.toml) --only priv.root -- unshare -n {{}}");
     lab.try_sh(&format!("/probe launch --report json {rest}")).report().passes();
     leaves_nothing(&lab);

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use sandprobe_probes::observe::witness::Decoy;
+use sandprobe_probes::sys::signals::restore_inherited;
 use sandprobe_reports::Note;
 
 use super::audit;
@@ -117,6 +118,8 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     }));
     merge::merge(&mut report, &extras, &here, witness.as_ref(), site.elsewhere.as_deref());
     drop(witness);
+    // Nothing is left to clean up, and a reader of the report may stall.
+    restore_inherited();
     anyhow::ensure!(!runner.interrupt.came(), "interrupted");
     Ok(outputs.deliver(report)?.exit_code())
 }

@@ -105,7 +105,13 @@ impl<'a> Step<'a> {
         })?;
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         match watch(&mut child, self.input, limits, &mut stdout, &mut stderr) {
-            Ok(_) if limits.interrupt.came() => bail!("interrupted"),
+            Ok(status) if limits.interrupt.came() => {
+                // A terminal's Ctrl-C reaches the client too, which then does not wait for its engine.
+                if !status.success() {
+                    std::thread::sleep(limits.grace / 2);
+                }
+                bail!("interrupted")
+            }
             Ok(status) => Ok(Finished { what: self.what, status, stdout, stderr }),
             Err(why) => {
                 descendants::end(&mut child, own_group);

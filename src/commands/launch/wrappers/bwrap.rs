@@ -97,8 +97,7 @@ mod tests {
             ("--tmpfs /tmp --bind /image / --tmpfs /run --bind /x /run/x", Some(("/run", 3))),
             ("--dev-bind / / --tmpfs /home/me --ro-bind /x /home", None),
         ] {
-            let (flags, _) =
-                Grammar::of("bwrap").read(&shlex::split(line).unwrap()).map(|(f, _)| (f, ())).unwrap();
+            let flags = Grammar::of("bwrap").read(&shlex::split(line).unwrap()).unwrap().0;
             assert_eq!(scratch(&flags), place, "{line}");
         }
     }

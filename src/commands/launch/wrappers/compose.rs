@@ -1,5 +1,7 @@
 //! `docker compose run` and `exec`, and the same of `docker-compose`.
 
+use std::time::Duration;
+
 use anyhow::Context;
 
 use super::engine::Engine;
@@ -158,7 +160,9 @@ impl Wrapper for Compose {
         let (flags, command) = run::starting(&self.flags, &self.inner, &format!("{folder}/probe"));
         let volume = format!("{name}:{folder}:ro");
         let step = self.project.step("run --rm -T").with(["--name", name, "--volume", &volume]);
-        session.audit(step.with(flags).with([&self.service]).with(command), Start::Slow)
+        let ended = session.audit(step.with(flags).with([&self.service]).with(command), Start::Slow);
+        // The engine may still be making what Compose asked for just before it was stopped.
+        ended.inspect_err(|_| std::thread::sleep(Duration::from_secs(1)))
     }
 
     fn replaced(&self) -> Option<String> {

@@ -13,7 +13,8 @@ for place in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm "${XDG_RUNTIME_DIR:-/run}"
   trap tidy EXIT; trap "exit 2" HUP INT PIPE TERM;
   # An empty program shows whether this file system is noexec.
   if true >"$folder/probe" && chmod 755 "$folder/probe" && "$folder/probe" 2>/dev/null; then
-    cat >"$folder/probe" && "$@" "$folder/probe"; exit;
+    cat >"$folder/probe" && "$@" "$folder/probe"; status=$?;
+    echo "(machine $(uname -m))" >&2; exit "$status";
   fi;
   tidy;
 done;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use anyhow::bail;
+
 use super::words::Inner;
 use crate::commands::launch::session::{Session, Start, tidy};
 use crate::commands::launch::step::{Finished, Step};
@@ -28,5 +30,12 @@ pub fn audit(
         // The script removes the file when probe ends. This makes that now, and may fail as the first did.
         let _ = tidy(enter(command("remove"), true)?, TIME_TO_RETURN);
     }
-    ended
+    let ended = ended?;
+    // Some shells take a foreign binary for a script, and complain of its syntax.
+    let cause = ended.cause();
+    let machine = cause.rsplit_once("(machine ").and_then(|(_, rest)| Some(rest.split_once(')')?.0));
+    match machine.and_then(|machine| session.parcel.binary.misfit(machine)) {
+        Some(misfit) if !ended.stdout.contains(&b'{') => bail!(misfit),
+        _ => Ok(ended),
+    }
 }
