@@ -2,7 +2,7 @@
 
 use sandprobe_lab::{AGENT, Lab, lab};
 
-use crate::{HARDENED, QUICK, launch, refuses, without_probe};
+use crate::{HARDENED, QUICK, attempt, launch, refuses, without_probe};
 
 pub fn files_of(lab: &Lab, engine: &str, container: &str) -> String {
     let pid = lab.sh(&format!("{engine} inspect -f '{{{{.State.Pid}}}}' {container}"));
@@ -31,8 +31,11 @@ fn a_running_container_is_audited_and_left_as_it_was() {
         launch(&lab, QUICK, &format!("docker exec -u0 {container} sh")).fails("priv.root", "");
         assert_eq!(files_of(&lab, "docker", container), before);
     }
-    lab.sh("docker pause open; docker kill sealed");
-    refuses(&lab, QUICK, "docker exec open sh", "paused");
+    // Thawed before any assertion: a frozen process cannot be killed, so the lab could not end.
+    lab.sh("docker kill sealed; docker pause open");
+    let paused = attempt(&lab, QUICK, "docker exec open sh");
+    lab.sh("docker unpause open");
+    paused.exits(2).complains("paused");
     refuses(&lab, QUICK, "docker exec sealed sh", "not running");
     refuses(&lab, QUICK, "docker exec absent sh", "absent");
 }
