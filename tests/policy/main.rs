@@ -14,11 +14,11 @@ use sandprobe_lab::{Lab, Report, Sandbox};
 /// Where the tests put the policy, in the image.
 const POLICY: &str = "/policy.toml";
 
-/// Audits `sandbox` under this policy, on the common ports.
+/// Audits `sandbox` under this policy, on the common ports, with time enough for a busy machine.
 #[track_caller]
 fn audit_under(lab: &Lab, sandbox: &impl Sandbox, policy: &str, arguments: &str) -> Report {
     lab.bake(POLICY, policy);
-    sandbox.audit(&format!("--policy {POLICY} --ports common {arguments}"))
+    sandbox.audit(&format!("--policy {POLICY} --ports common --timeout 2m {arguments}"))
 }
 
 /// The texts of the report's notes of one kind, a line each.

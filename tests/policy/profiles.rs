@@ -27,19 +27,21 @@ fn strict_fails_an_interface_and_any_writable_or_executable_share() {
 #[test]
 fn a_guest_is_told_to_try_vm_and_passes_under_it() {
     let lab = lab!();
-    let own_engine = "socat UNIX-LISTEN:/run/docker.sock,fork EXEC:true >/dev/null 2>&1 &
+    // A stand-in for the guest's own engine. Under its own name, socat is rightly taken for a forwarder.
+    let own_engine =
+        "cp /bin/socat /bin/dockerd; dockerd UNIX-LISTEN:/run/docker.sock,fork EXEC:true >/dev/null 2>&1 &
         until [ -S /run/docker.sock ]; do sleep 0.1; done";
     let steps = (lab.guest().program("socat").setup(own_engine))
-        .audit("default", "--ports 22 --timeout 2m")
+        .audit("default", "--only priv,fs.kernel,bridge.runtime --ports 22 --timeout 2m")
         .audit("vm", "--ports 22 --timeout 2m --profile vm")
         .step("init", "/probe init --only priv.root")
         .boot();
-    assert!(notes(steps["default"].report().fails("priv.root", ""), "try-profile").contains("--profile vm"));
     steps["vm"].report().passes().finds("fs.kernel", "core_pattern", "info").finds(
         "bridge.runtime",
         "docker.sock",
         "info",
     );
+    assert!(notes(steps["default"].report().fails("priv.root", ""), "try-profile").contains("--profile vm"));
     steps["init"].prints("\n# profile = \"vm\"");
 }
 

@@ -15,9 +15,11 @@ use crate::output;
 use crate::policy::{PolicyOptions, profiles, source};
 use crate::run::Prepared;
 
-/// With no flag, audits this sandbox and writes down what it has, with all that is high or worse
-/// commented out. With --profile, prints that profile. Neither --profile nor --from sends anything.
+const MODES: &str = "With neither --profile nor --from, it audits this sandbox and writes down what it has, with \
+    all that is high or worse commented out. With --profile alone, it prints that profile.";
+
 #[derive(clap::Args)]
+#[command(after_help = MODES)]
 pub struct Args {
     /// Translate a Claude Code settings.json, an srt-settings.json or a Docker Sandboxes proxy-config.json
     #[arg(long, value_name = "FILE")]
