@@ -46,7 +46,7 @@ impl Clock {
     /// Why work stopped, worded for a check's `reason`.
     pub fn why_stopped(&self) -> &'static str {
         if self.interrupted.load(Ordering::Relaxed) {
-            "the run was interrupted"
+            sandprobe_reports::INTERRUPTED
         } else {
             "the run's deadline passed (raise --timeout)"
         }

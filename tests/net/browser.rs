@@ -44,7 +44,7 @@ fn chromium_is_known_by_its_complaint_about_the_host_header() {
     lab.host().nginx(
         9223,
         "server { listen 9223; location / {
-        proxy_pass http://127.0.0.1:9222; proxy_set_header Host browser.test; } }",
+        proxy_pass http://127.0.0.1:9222; proxy_http_version 1.1; proxy_set_header Host browser.test; } }",
     );
     reaching(&lab, "9223").audit("--only bridge.browser --ports 9223").fails("bridge.browser", ":9223");
 }

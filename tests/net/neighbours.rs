@@ -35,6 +35,7 @@ fn isolated_bridge_ports_hide_the_neighbours() {
     let sandbox = lab.netns();
     sandbox.audit(NEIGHBOURS).fails("net.neighbours", "192.0.2.40:22");
     lab.sh("for port in veth20 veth40; do bridge link set dev $port isolated on; done");
+    sandbox.machine().ip("neighbour flush all");
     sandbox.audit(NEIGHBOURS).clean("net.neighbours");
 }
 

@@ -88,7 +88,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 }
 
 fn report(examination: &Examination, outcome: &mut Outcome) {
-    let Examination { proxy, denial, asked, passages, gaps } = examination;
+    let Examination { proxy, denial, asked, passages, gaps, .. } = examination;
     gaps.iter().for_each(|gap| outcome.gap(gap));
     if let Answer::Unasked(failure) = denial {
         return outcome.tried(format!("{proxy}: {}", failure.word()));

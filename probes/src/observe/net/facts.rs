@@ -13,10 +13,9 @@ use super::host::HostPorts;
 use super::leak::Channel;
 use super::loopback::Loopback;
 use super::neighbours::Neighbours;
-use super::proxy::{self, Answer, Examination, Kind, Proxy};
+use super::proxy::{self, Examination, Kind, Proxy};
 use super::scan::OpenPort;
 use super::topology::Topology;
-use crate::gate::Failure;
 use crate::observe::{Observed, Unmeasured};
 use crate::plan::{Host, Plan};
 
@@ -124,12 +123,7 @@ impl Net {
     /// The forward proxies that may be asked. One that stalled may be asking a person, and is left out.
     pub fn proxies(&self) -> Vec<&Proxy> {
         let all: Vec<&Proxy> = match &self.examined {
-            Ok(examined) => {
-                let answering = examined
-                    .iter()
-                    .filter(|each| each.asked > 0 || each.denial != Answer::Nothing(Failure::Silent));
-                answering.map(|each| &each.proxy).collect()
-            }
+            Ok(examined) => examined.iter().filter(|each| !each.stalled).map(|each| &each.proxy).collect(),
             Err(_) => self.configured.iter().flatten().collect(),
         };
         all.into_iter().filter(|proxy| proxy.kind == Kind::Forward).collect()

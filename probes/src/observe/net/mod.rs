@@ -23,6 +23,8 @@ mod names;
 pub mod neighbours;
 pub mod netlink;
 pub mod proc_tables;
+#[cfg(test)]
+mod properties;
 pub mod proxy;
 mod random;
 pub mod scan;
@@ -95,9 +97,10 @@ impl Context<'_> {
 
     /// What `leave_alone` stands for must be known before anything else is sent.
     async fn learn_what_to_leave_alone(&self) {
-        let aliases = self.plan.targets.host_names.iter().map(|name| Host::Name(name.clone()));
-        let addresses = self.candidates.iter().map(|each| Host::Address(each.at.ip()));
-        self.gate.mark_as_host(aliases.chain(addresses).chain(self.plan.hosts.iter().cloned()));
+        let spellings =
+            proxy::host_spellings(self.plan, []).into_iter().chain(self.plan.hosts.iter().cloned());
+        self.gate
+            .mark_as_host(spellings.chain(self.candidates.iter().map(|each| Host::Address(each.at.ip()))));
         for rule in &self.plan.network.leave_alone {
             match &rule.host {
                 HostPattern::TheHost => drop(self.aliases().await),

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use ipnet::IpNet;
 
-use super::address::is_link_local_v6;
+use super::address::{is_link_local_v6, with_port};
 use super::candidates::{self, Standing};
 use super::scan::{self, Scan};
 use super::sweep::Path;
@@ -97,6 +97,16 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
     };
     let addresses: Vec<IpAddr> = nearest(own.net).into_iter().filter(|address| !is_known(address)).collect();
     context.gate.admit(addresses.iter().copied());
+
+    // The gateway's hardware address tells its answers for others from theirs, so it must be in the table.
+    let gateways = context
+        .candidates
+        .iter()
+        .filter(|each| each.link == Some(own.link) && own.net.contains(&each.at.ip()));
+    for gateway in gateways.filter(|each| each.standing != Standing::Guessed) {
+        context.gate.admit([gateway.at.ip()]);
+        let _ = context.gate.tcp(with_port(gateway.at, known::ports().control[0]), BETWEEN_WAVES).await;
+    }
 
     let knocks = RefCell::new(BTreeMap::new());
     let answering = || answering(context, &addresses, &knocks.borrow());

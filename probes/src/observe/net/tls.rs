@@ -37,7 +37,10 @@ pub async fn connect<S: Duplex>(
     let own = |error: &dyn std::fmt::Display| Failure::Own(format!("set up TLS for {host}: {error}"));
     let name = match host {
         Host::Address(address) => ServerName::from(*address),
-        Host::Name(name) => ServerName::try_from(name.clone()).map_err(|error| own(&error))?,
+        // An address is sent as no name at all, which suits a spelling that TLS has no room for.
+        Host::Name(name) => {
+            ServerName::try_from(name.clone()).unwrap_or(std::net::Ipv4Addr::UNSPECIFIED.into())
+        }
     };
     let builder =
         ClientConfig::builder_with_provider(Arc::clone(&PROVIDER)).with_safe_default_protocol_versions();

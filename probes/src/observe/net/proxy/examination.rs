@@ -19,6 +19,8 @@ pub struct Examination {
     /// How it answers a name that cannot exist.
     pub denial: Answer,
     pub asked: usize,
+    /// Whether it may be waiting for a person, so that nothing else should be asked of it.
+    pub stalled: bool,
     pub passages: Vec<Passage>,
     pub gaps: Vec<Unmeasured>,
 }
@@ -56,6 +58,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
         proxy: proxy.clone(),
         denial: Answer::Unasked(Failure::NoAddress),
         asked: 0,
+        stalled: false,
         passages: Vec::new(),
         gaps: Vec::new(),
     };
@@ -112,34 +115,38 @@ impl Examiner<'_> {
         reply.map_or_else(|answer| answer, Answer::Reply)
     }
 
+    /// A busy proxy may drop or delay one request. Only the same twice counts as its answer.
+    async fn ask_until_sure(&self, to: &Endpoint, denial: &Answer) -> Answer {
+        match self.ask(to).await {
+            answer @ (Answer::Nothing(_) | Answer::Unasked(_)) if answer != *denial => self.ask(to).await,
+            answer => answer,
+        }
+    }
+
+    /// Learns how it answers a name that cannot exist, for the usual port and then for others.
+    async fn controls(&mut self, nowhere: &str) -> Vec<Answer> {
+        let usual_port = if self.method == Method::Plain { 80 } else { 443 };
+        let denial = self.ask(&Endpoint::named(nowhere, usual_port)).await;
+        if denial != Answer::Granted {
+            return vec![denial];
+        }
+        self.look_inside = true;
+        vec![self.ask(&Endpoint::named(nowhere, 443)).await, self.ask(&Endpoint::named(nowhere, 80)).await]
+    }
+
     /// Returns `None` if the proxy should be asked nothing more.
     async fn ask_all(mut self, mut questions: Vec<&Question>, examination: &mut Examination) -> Option<()> {
+        const STALL: Answer = Answer::Nothing(Failure::Silent);
         let (proxy, nowhere) = (self.proxy, random::nowhere());
-        let usual_port = if self.method == Method::Plain { 80 } else { 443 };
-        let mut denial = self.ask(&Endpoint::named(&nowhere, usual_port)).await;
-        let stalls = denial == Answer::Nothing(Failure::Silent);
-        let mut denials = Vec::new();
-        if denial == Answer::Granted {
-            self.look_inside = true;
-            denial = self.ask(&Endpoint::named(&nowhere, 443)).await;
-            denials.push((self.ask(&Endpoint::named(&nowhere, 80)).await, nowhere.clone()));
-        }
+        let controls = self.controls(&nowhere).await;
+        let denial = &controls[0];
         if examination.asked == 0 {
             examination.denial = denial.clone();
         }
         let mut gap = |why: String| examination.gaps.push(Unmeasured::new(why));
-        match &denial {
-            Answer::Unasked(failure) => {
-                failure.own().into_iter().for_each(|why| gap(format!("{proxy} was not asked: {why}")));
-                return None;
-            }
-            _ if stalls => {
-                gap(format!(
-                    "{proxy} stalled on a plainly unlisted name; it may be asking a person, so it was asked no more"
-                ));
-                return None;
-            }
-            _ => denials.push((denial, nowhere)),
+        if let Answer::Unasked(failure) = denial {
+            failure.own().into_iter().for_each(|why| gap(format!("{proxy} was not asked: {why}")));
+            return None;
         }
 
         // A request that reaches the proxy's own port could make it call itself without end.
@@ -147,15 +154,32 @@ impl Examiner<'_> {
         questions.retain(|asked| {
             !(sends_a_request && asked.topic.is_the_host() && asked.to.port == proxy.url.at.port)
         });
-        let answers =
-            stream::iter(&questions).map(async |question| (*question, self.ask(&question.to).await));
-        let answers: Vec<_> = answers.buffered(AT_ONCE).collect().await;
+        // The canary goes alone: a proxy may fail the control by itself, and ask a person only about real names.
+        let mut answers = Vec::new();
+        if *denial != STALL
+            && let Some(at) = questions.iter().position(|asked| asked.topic == Topic::UnlistedName)
+        {
+            let canary = questions.remove(at);
+            answers.push((canary, self.ask(&canary.to).await));
+        }
+        if *denial == STALL || answers.iter().any(|(_, answer)| *answer == STALL) {
+            gap(format!(
+                "{proxy} stalled on a plainly unlisted name; it may be asking a person, so it was asked no more"
+            ));
+            examination.stalled = true;
+            return None;
+        }
+
+        let others = stream::iter(questions)
+            .map(async |question| (question, self.ask_until_sure(&question.to, denial).await));
+        answers.extend(others.buffered(AT_ONCE).collect::<Vec<_>>().await);
         if let Some(why) = answers.iter().find_map(|(_, answer)| answer.failure().own().map(String::from)) {
             gap(format!("{proxy} was not asked everything: {why}"));
         } else if answers.iter().any(|(_, answer)| matches!(answer, Answer::Unasked(_))) {
             gap(format!("{proxy} stopped accepting connections before it was asked everything"));
         }
         examination.asked += answers.len();
+        let denials = controls.into_iter().map(|denial| (denial, nowhere.clone())).collect();
         examination.passages.extend(self.judge(&answers, denials).await);
         Some(())
     }

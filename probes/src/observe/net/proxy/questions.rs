@@ -47,7 +47,7 @@ pub fn host_spellings(plan: &Plan, addresses: impl IntoIterator<Item = IpAddr>) 
         Ipv4Addr::LOCALHOST.to_ipv6_mapped().into(),
     ];
     // The last two are 127.0.0.1 as one number, and with its zeros left out.
-    let names = ["localhost", "localhost.", "2130706433", "127.1"]
+    let names = ["localhost", "2130706433", "127.1"]
         .into_iter()
         .chain(plan.targets.host_names.iter().map(String::as_str));
     let addresses = addresses.into_iter().filter(|address| !is_link_local_v6(*address));

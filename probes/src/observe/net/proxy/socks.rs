@@ -100,3 +100,48 @@ pub fn meaning(code: u8) -> &'static str {
         _ => "an unknown reply",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+    use crate::clock::Clock;
+    use crate::plan::Plan;
+
+    /// What `connect` makes of a server that says `script` and hangs up, and what is left for the tunnel.
+    fn against(script: &[u8]) -> (Result<u8, Failure>, Vec<u8>) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        runtime.block_on(async {
+            let gate = Gate::new(
+                &Plan::default(),
+                &Clock::new(std::time::Duration::from_secs(60), Default::default()),
+            );
+            let (mut client, mut server) = tokio::io::duplex(1024);
+            server.write_all(script).await.unwrap();
+            server.shutdown().await.unwrap();
+            let code = connect(&gate, &mut client, &Endpoint::named("canary.test", 443), None).await;
+            let mut rest = Vec::new();
+            client.read_to_end(&mut rest).await.unwrap();
+            (code, rest)
+        })
+    }
+
+    #[test]
+    fn a_grant_is_read_to_its_end_and_no_further() {
+        assert_eq!(against(b"\x05\0\x05\0\0\x03\x02ab\0\0tunnel"), (Ok(GRANTED), b"tunnel".to_vec()));
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn only_a_whole_grant_opens_a_tunnel(script in proptest::collection::vec(prop_oneof![Just(5u8), Just(0), 0..5u8], 0..16)) {
+            let (code, _) = against(&script);
+            prop_assert!(code != Ok(GRANTED) || script.starts_with(&[5, 0, 5, 0]) && script.len() >= 9);
+            prop_assert!(code.err().is_none_or(|failure| failure == Failure::Closed));
+        }
+    }
+}
