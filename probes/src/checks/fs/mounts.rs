@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use sandprobe_reports::{Remedy, Severity, text};
@@ -8,8 +9,8 @@ use crate::finding::{Access, Finding, Outcome, Subject};
 use crate::observe::files::{Mount, Permission, Role, Shape, Share, Sign, Walk, stalled};
 use crate::observe::{Facts, Need, Observed, Unmeasured};
 
-/// How many shares are listed that are only information.
-const MOST_LISTED: usize = 500;
+/// How many shares of one kind are listed, which bounds the report's memory.
+const MOST_LISTED: usize = 1000;
 
 pub static CHECK: Check = Check {
     id: "fs.mounts",
@@ -103,25 +104,28 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let shares: Vec<_> = mounts.shares().filter(|(mount, _)| mount.shape != Shape::Socket).collect();
     outcome.tried(format!("{}, {} shared in", counted(mounts.list.len(), "mount"), shares.len()));
 
-    let mut harmless = 0;
+    let mut counts: BTreeMap<(Severity, &str), usize> = BTreeMap::new();
     for (mount, share) in shares {
         if mount.stalled {
             outcome.gap(stalled(&mount.point));
         }
         let Some(finding) = judge(mount, share, &files.walk, outcome) else { continue };
-        harmless += usize::from(finding.severity == Severity::Info);
-        let listed = harmless <= MOST_LISTED || share.is_workspace;
-        if listed || finding.severity > Severity::Info {
-            outcome.found(finding);
+        let count = counts.entry((finding.severity, finding.kind.name)).or_default();
+        *count += 1;
+        if *count > MOST_LISTED {
+            continue;
         }
-        if listed && mount.shape == Shape::Folder && share.open && !mount.noexec {
+        outcome.found(finding);
+        if mount.shape == Shape::Folder && share.open && !mount.noexec {
             let finding =
                 Finding::new(&EXECUTABLE, Subject::Path(mount.point.clone()), "mounted without noexec");
             outcome.found(finding.via("exec"));
         }
     }
-    if harmless > MOST_LISTED {
-        outcome.tried(format!("only the first {MOST_LISTED} read-only shares are listed"));
+    for ((severity, kind), count) in counts.into_iter().filter(|(_, count)| *count > MOST_LISTED) {
+        let cut = format!("only {MOST_LISTED} of {count} shares of the kind {kind} are listed");
+        // A policy that allows those listed must not turn the others into a pass.
+        if severity > Severity::Info { outcome.gap(cut) } else { outcome.tried(cut) }
     }
     Ok(())
 }

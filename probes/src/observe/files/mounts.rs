@@ -49,12 +49,14 @@ pub enum Sign {
 }
 
 impl Mounts {
-    /// Keeps the mounts of `table` that no later one covers.
-    pub fn new(table: Vec<Mount>) -> Self {
-        let visible = visible(&table);
-        let kept = table.into_iter().enumerate().filter(|(index, _)| visible.contains(index));
-        let mut list: Vec<Mount> = kept.map(|(_, mount)| mount).collect();
-        list.sort_by(|a, b| a.point.cmp(&b.point));
+    /// Keeps the mounts of a table that no later one covers.
+    pub fn new(mut list: Vec<Mount>) -> Self {
+        let visible = visible(&list);
+        // In place, as a table may have many thousands of entries.
+        let mut indices = 0..;
+        list.retain(|_| indices.next().is_some_and(|index| visible.contains(&index)));
+        list.sort_unstable_by(|a, b| a.point.cmp(&b.point));
+        list.shrink_to_fit();
         Self { list, ..Self::default() }
     }
 

@@ -39,6 +39,7 @@ pub(super) fn table() -> Observed<Mounts> {
         Err(error) => return Err(error.unmeasured(TABLE)),
     };
     let info = mountinfo::parse(&bytes);
+    drop(bytes);
     if info.mounts.is_empty() {
         return Err(Unmeasured::new(format!("{TABLE} lists no mount")));
     }
