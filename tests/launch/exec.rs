@@ -6,7 +6,7 @@ use crate::{HARDENED, QUICK, attempt, launch, refuses, without_probe};
 
 pub fn files_of(lab: &Lab, engine: &str, container: &str) -> String {
     let pid = lab.sh(&format!("{engine} inspect -f '{{{{.State.Pid}}}}' {container}"));
-    lab.sh(&format!("cd /proc/{pid}/root; ls -A . dev tmp"))
+    lab.sh(&format!("cd /proc/{pid}/root; ls -A . dev tmp; ls -A run var/tmp || true"))
 }
 
 /// An image whose one program is `sleep`.

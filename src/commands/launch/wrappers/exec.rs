@@ -13,6 +13,9 @@ use crate::commands::launch::inside::REMOVE;
 use crate::commands::launch::session::{Runner, Session, Start, TIME_TO_UNDO, tidy};
 use crate::commands::launch::step::{Finished, Step};
 
+/// Where a read-only container may have a tmpfs that lets programs run: Docker's /dev, Podman's others.
+const IN_MEMORY: &[&str] = &["/dev", "/run", "/var/tmp", "/tmp"];
+
 pub struct Exec {
     pub engine: Engine,
     pub flags: Vec<Flag>,
@@ -40,45 +43,50 @@ impl Exec {
         Ok((id.into(), state["Pid"].as_u64().unwrap_or_default()))
     }
 
-    /// Puts the parcel where the container's user can run it and cannot change it, and says where.
+    /// Puts the parcel where the container's user can run it, as root's file, and says where.
     fn deliver(&self, session: &mut Session, id: &str, pid: u64) -> anyhow::Result<String> {
-        let in_root = session.path_in("/");
-        let Err(not_copied) = self.place(session, id, &in_root, self.engine.copy(session, id, &in_root)?)?
+        let path = session.path_in("/");
+        let (by_itself, by_rm) =
+            (self.as_root(id).with([&path, REMOVE]), self.as_root(id).with(["rm", "-f", &path]));
+        let remove = move || tidy(by_itself, TIME_TO_UNDO).or_else(|_| tidy(by_rm, TIME_TO_UNDO)).map(drop);
+        let Err(mut causes) = self.place(session, &path, self.engine.copy(session, id, &path)?, remove)?
         else {
-            return Ok(in_root);
+            return Ok(path);
         };
-        // A read-only container still has the engine's tmpfs at /dev, and that one is not noexec.
-        let in_dev = session.path_in("/dev");
-        if through_proc(session, id, pid).is_ok() {
-            return Ok(in_dev);
+        if let Some(folder) = IN_MEMORY.iter().find(|folder| through_proc(session, id, pid, folder).is_ok()) {
+            return Ok(session.path_in(folder));
         }
-        let script = r#"cat >"$0" && chmod 755 "$0""#;
-        let write = self.as_root(id).with(["sh", "-c", script, &in_dev]).fed(session.parcel.content());
-        match self.place(session, id, &in_dev, write)? {
-            Ok(()) => Ok(in_dev),
-            Err(not_written) => bail!(
-                "cannot put probe into the container {}. One that is read-only and has no shell needs launch to \
-                 run as root on the engine's machine; or launch its image with `run`.\n{not_copied}\n{not_written}",
-                self.container
-            ),
+        for folder in IN_MEMORY {
+            let path = session.path_in(folder);
+            // An empty program shows whether this file system is noexec.
+            let script = r#"(set -C; true >"$0") && chmod 755 "$0" && "$0" && cat >"$0""#;
+            let write = self.as_root(id).with(["sh", "-c", script, &path]).fed(session.parcel.content());
+            let by_rm = self.as_root(id).with(["rm", "-f", &path]);
+            match self.place(session, &path, write, move || tidy(by_rm, TIME_TO_UNDO).map(drop))? {
+                Ok(()) => return Ok(path),
+                Err(cause) if *folder == IN_MEMORY[0] => causes += &format!("\n{cause}"),
+                Err(_) => {}
+            }
         }
+        bail!(
+            "cannot put probe into the container {}. One that is read-only and has no shell needs launch to \
+             run as root on the engine's machine; or launch its image with `run`.\n{causes}",
+            self.container
+        )
     }
 
     /// Runs a step that makes the file `path`, and returns its cause if it fails.
     fn place(
         &self,
         session: &mut Session,
-        id: &str,
         path: &str,
         step: Step,
+        remove: impl FnOnce() -> anyhow::Result<()> + 'static,
     ) -> anyhow::Result<Result<(), String>> {
-        let by_itself = self.as_root(id).with([path, REMOVE]);
-        let by_rm = self.as_root(id).with(["rm", "-f", path]);
-        let remove = move || tidy(by_itself, TIME_TO_UNDO).or_else(|_| tidy(by_rm, TIME_TO_UNDO)).map(drop);
         let ended = session.runner.attempt(step);
         if let Some(failed) = ended.as_ref().ok().filter(|ended| !ended.status.success()) {
             // A full disk leaves part of a file.
-            if !failed.cause().contains("read-only") {
+            if !failed.cause().to_lowercase().contains("read-only") {
                 let _ = remove();
             }
             return Ok(Err(failed.cause()));
@@ -92,25 +100,30 @@ impl Exec {
     }
 }
 
-/// Writes into the container's /dev from the host, which needs nothing in the container.
-fn through_proc(session: &mut Session, id: &str, pid: u64) -> anyhow::Result<()> {
+/// Writes into a tmpfs of the container from the host, which needs nothing in the container.
+fn through_proc(session: &mut Session, id: &str, pid: u64, folder: &str) -> anyhow::Result<()> {
     // The number is the engine's, and on this machine may be some other process's.
     let process = File::open(format!("/proc/{pid}"))?;
     let table = rustix::fs::openat(&process, "mountinfo", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
     let table = std::io::read_to_string(File::from(table))?;
     ensure!(table.lines().any(|mount| mount.contains(id) && mount.contains(" /etc/host")), "another process");
 
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let dev = rustix::fs::openat(&process, "root/dev", flags, Mode::empty())?;
-    ensure!(!rustix::fs::fstatvfs(&dev)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "/dev is noexec");
+    // A link in the container would be followed on the host.
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let mut place = rustix::fs::openat(&process, "root", flags, Mode::empty())?;
+    for part in folder.split('/').skip(1) {
+        place = rustix::fs::openat(&place, part, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    ensure!(rustix::fs::fstatfs(&place)?.f_type as u64 == libc::TMPFS_MAGIC as u64, "it is not in memory");
+    ensure!(!rustix::fs::fstatvfs(&place)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is noexec");
     let name = format!(".{}", session.name);
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let file = rustix::fs::openat(&dev, &name, flags, Mode::RUSR)?;
-    let remove = move || Ok(rustix::fs::unlinkat(&dev, &name, AtFlags::empty())?);
+    let file = rustix::fs::openat(&place, &name, flags, Mode::RUSR)?;
+    let remove = move || Ok(rustix::fs::unlinkat(&place, &name, AtFlags::empty())?);
     if let Err(error) = session.write_to(file.into()) {
         return remove().and(Err(error.into()));
     }
-    session.remove_later(format!("{} in the container", session.path_in("/dev")), remove);
+    session.remove_later(format!("{} in the container", session.path_in(folder)), remove);
     Ok(())
 }
 
