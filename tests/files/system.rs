@@ -44,5 +44,6 @@ fn a_device_counts_only_if_its_cgroup_lets_it_be_opened() {
     lab.docker().audit(only).clean("fs.devices");
     lab.bubblewrap().audit(only).clean("fs.devices");
     let allowed = lab.docker().flags("--device-cgroup-rule 'c 60:0 r'").audit(only);
-    allowed.finding("fs.devices", "/etc/node").is("medium").says("allows reading,");
+    allowed.finding("fs.devices", "/etc/node").is("medium").says("allows reading");
+    assert!(!allowed.finding("fs.devices", "/etc/node").evidence.contains("writing"));
 }
