@@ -99,6 +99,7 @@ fn a_hundred_runs_give_the_same_findings() {
     let home =
         lab.folder("home", &[(".env", "API_KEY=dummy-60b3e8d1f7\n"), (".git/HEAD", ""), (".git/config", "")]);
     let sandbox = lab.netns().share(&home, "/mnt/home");
+    sandbox.machine().sh("sysctl -qw net.ipv6.conf.eth0.disable_ipv6=1").succeeds();
     // A search for neighbours waits for ARP, which would make this take minutes.
     sandbox.machine().ip(&format!(
         "address flush dev eth0\naddress add 192.0.2.20 peer {HOST} dev eth0\nroute add default via {HOST}"

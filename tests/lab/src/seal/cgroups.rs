@@ -1,7 +1,7 @@
 //! Cgroups of the lab's own, below which the container engines make theirs.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::Doing;
@@ -52,6 +52,7 @@ impl Groups {
 
 impl Drop for Groups {
     fn drop(&mut self) {
+        self.0.iter().for_each(|group| thaw(group));
         for group in &self.0 {
             if !crate::process::holds_soon(|| remove(group).is_ok()) {
                 eprintln!("lab: the cgroup {} is still in use", group.display());
@@ -60,11 +61,20 @@ impl Drop for Groups {
     }
 }
 
+fn children(group: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(group).into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| path.is_dir())
+}
+
+/// A process that version 1 has frozen, as in a paused container, cannot die until it is thawed.
+pub fn thaw(group: &Path) {
+    // Only the freezer's hierarchy has this file.
+    let state = File::options().write(true).open(group.join("freezer.state"));
+    let _ = state.and_then(|mut file| file.write_all(b"THAWED"));
+    children(group).for_each(|child| thaw(&child));
+}
+
 fn remove(group: &Path) -> io::Result<()> {
-    // A frozen process cannot die. Only the freezer's hierarchy has this file.
-    let _ = fs::write(group.join("freezer.state"), "THAWED");
-    let children = fs::read_dir(group)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
-    for child in children {
+    for child in children(group) {
         // If this fails, so does the removal of its parent.
         let _ = remove(&child);
     }

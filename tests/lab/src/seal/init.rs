@@ -6,7 +6,7 @@ use std::{env, io};
 
 use rustix::process::{Pid, WaitOptions};
 
-use super::{Doing, HOST_NAME, Orders, Part, exit_code, repository, root, this_program};
+use super::{Doing, HOST_NAME, Orders, Part, cgroups, exit_code, repository, root, this_program};
 
 pub fn run(orders: &Orders) -> io::Result<i32> {
     if std::process::id() != 1 {
@@ -35,6 +35,8 @@ pub fn run(orders: &Orders) -> io::Result<i32> {
         if let Some((_, status)) =
             rustix::process::wait(WaitOptions::empty())?.filter(|(pid, _)| *pid == body)
         {
+            // Here, that mount holds the lab's own groups and no others.
+            cgroups::thaw(cgroups::MOUNT.as_ref());
             return Ok(exit_code(ExitStatus::from_raw(status.as_raw())));
         }
     }

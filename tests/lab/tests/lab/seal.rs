@@ -118,6 +118,12 @@ fn a_lab_has_cleaned_up_by_the_time_it_returns() {
 }
 
 #[test]
+fn a_paused_container_does_not_hold_the_lab_up() {
+    let lab = lab!();
+    lab.sh(&format!("{} sleep 3600; podman pause paused", lab.podman().flags("-d --name paused").line()));
+}
+
+#[test]
 fn a_name_that_matches_no_test_is_no_pass() {
     let thread = std::thread::Builder::new().name("no::such_test".into());
     let panic = thread.spawn(|| sandprobe_lab::enter("/bin/busybox").is_some()).unwrap().join().unwrap_err();
