@@ -11,7 +11,8 @@ use crate::{Lab, Machine, SCRATCH, Sandbox, process};
 pub struct Gvisor<'lab> {
     lab: &'lab Lab,
     spec: Value,
-    network: &'static str,
+    /// The start of its command line, which chooses its network.
+    runsc: String,
 }
 
 impl Lab {
@@ -36,7 +37,7 @@ impl Lab {
             ],
             "linux": { "namespaces": namespaces },
         });
-        Gvisor { lab: self, spec, network: "none" }
+        Gvisor { lab: self, spec, runsc: "runsc --network none".into() }
     }
 }
 
@@ -52,17 +53,14 @@ impl Gvisor<'_> {
         let (mode, inside) = inside.strip_suffix(":ro").map_or(("rw", inside), |rest| ("ro", rest));
         let mount =
             json!({ "destination": inside, "type": "bind", "source": path, "options": ["rbind", mode] });
-        self.push("/mounts", mount)
+        self.spec(|spec| spec["mounts"].as_array_mut().expect("a list of mounts").push(mount))
     }
 
-    /// Lets gVisor's own network stack take over this machine's interfaces. That works for one run.
+    /// Shares this machine's network, by `--network host`.
+    ///
+    /// gVisor's own stack is not used: on newer kernels, Debian's runsc refuses to put it in a namespace.
     pub fn on(self, machine: &Machine) -> Self {
-        let namespace = json!({ "type": "network", "path": machine.namespace() });
-        Self { network: "sandbox", ..self }.push("/linux/namespaces", namespace)
-    }
-
-    fn push(self, list: &str, item: Value) -> Self {
-        self.spec(|spec| spec.pointer_mut(list).and_then(Value::as_array_mut).expect("a list").push(item))
+        Self { runsc: format!("{} runsc --network host", machine.prefix()), ..self }
     }
 }
 
@@ -72,10 +70,7 @@ impl Sandbox for Gvisor<'_> {
         let mut spec = self.spec.clone();
         spec["process"]["args"] = json!(words);
         self.lab.write(&format!("{SCRATCH}/{name}/config.json"), spec.to_string());
-        let network = self.network;
-        process::command(
-            &format!("runsc --network {network} --ignore-cgroups run --bundle {SCRATCH}/{name} {name}"),
-            &[],
-        )
+        let runsc = &self.runsc;
+        process::command(&format!("{runsc} --ignore-cgroups run --bundle {SCRATCH}/{name} {name}"), &[])
     }
 }

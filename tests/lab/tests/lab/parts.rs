@@ -34,6 +34,8 @@ fn every_engine_starts_the_image() {
     let lab = lab!();
     lab.bubblewrap().sh("test -x /probe").succeeds();
     lab.gvisor().sh("test -x /probe").succeeds();
+    lab.host().serve(7000, mock::reply("heard"));
+    lab.gvisor().on(&lab.neighbour(40)).sh(&format!("echo hello | nc {HOST} 7000")).prints("heard");
     lab.podman().sh("test -x /probe").succeeds();
     lab.rootless_podman().sh("test -x /probe").succeeds();
 }
