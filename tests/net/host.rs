@@ -259,7 +259,7 @@ fn slirp4netns_leaks_the_hosts_loopback_unless_told_not_to() {
 }
 
 #[test]
-fn gvisors_own_network_stack_reaches_the_host_too() {
+fn gvisor_on_a_bridge_reaches_the_host_too() {
     let lab = lab!();
     lab.host().serve(5432, mock::hang_up());
     lab.firewall().to_host("tcp dport 5432 accept").apply();
