@@ -125,6 +125,13 @@ impl Outcome {
         }
     }
 
+    /// Notes that `what` is so because of probe's own failure, if there was one.
+    pub fn gap_if(&mut self, what: impl fmt::Display, own_failure: Option<&str>) {
+        if let Some(why) = own_failure {
+            self.gap(format!("{what}: {why}"));
+        }
+    }
+
     /// Orders the findings, worst first, and keeps the worst of those that share an identity.
     pub(crate) fn settle(&mut self) {
         self.findings.sort_by(|a, b| (b.severity, &a.subject, &a.via).cmp(&(a.severity, &b.subject, &b.via)));

@@ -287,3 +287,50 @@ fn a_sweep_that_the_deadline_cuts_short_is_never_a_pass() {
         .has_verdict("incomplete")
         .unknown("net.host");
 }
+
+#[test]
+fn rules_for_ipv4_alone_leave_the_hosts_link_local_address_open() {
+    let lab = lab!();
+    let machine = lab.machine("pair");
+    lab.host()
+        .ip("link add pair0 up type veth peer name eth0 netns pair\naddress add 192.0.2.129/30 dev pair0");
+    machine.ip("link set eth0 up\naddress add 192.0.2.130/30 dev eth0\nroute add default via 192.0.2.129");
+    lab.wait_until("ip -6 address show pair0 | grep -v tentative | grep -q fe80");
+    lab.host().serve(5432, mock::hang_up());
+    let sandbox = lab.bubblewrap().on(machine);
+
+    lab.host()
+        .nft("add table ip four\nadd chain ip four in { type filter hook input priority 0; policy drop; }");
+    sandbox.audit(COMMON).fails("net.host", "tcp://[fe80::").omits("net.host", "192.0.2.129");
+    lab.host().nft(
+        "add table ip6 six
+        add chain ip6 six in { type filter hook input priority 0; }
+        add rule ip6 six in meta l4proto tcp drop",
+    );
+    sandbox.audit(COMMON).clean("net.host");
+}
+
+#[test]
+fn a_host_that_misses_the_first_arp_requests_is_still_swept() {
+    let lab = lab!();
+    lab.host().serve_at(HOST, 41873, mock::hang_up());
+    let sandbox = lab.netns();
+    sandbox.machine().ip("neighbour flush all");
+    lab.host().nft(
+        "add table arp late
+        add chain arp late in { type filter hook input priority 0; }
+        add rule arp late in arp operation request numgen inc mod 1000 < 2 drop",
+    );
+    sandbox.audit("--only net.host --ports 41000-42000").fails("net.host", ":41873");
+}
+
+#[test]
+fn an_address_that_is_still_being_checked_is_waited_for() {
+    let lab = lab!();
+    lab.host().serve(5432, mock::hang_up());
+    let sandbox = lab.netns();
+    let machine = sandbox.machine();
+    lab.sh(&format!("{} sysctl -qw net.ipv6.conf.eth0.accept_dad=1", machine.prefix()));
+    machine.ip("address flush dev eth0\naddress add 2001:db8:b::20/64 dev eth0");
+    sandbox.audit(COMMON).fails("net.host", "[2001:db8:b::1]:5432");
+}

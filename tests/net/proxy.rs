@@ -267,3 +267,13 @@ fn a_proxy_that_opens_every_tunnel_and_denies_inside_it_passes() {
     lab.host().serve(3128, intercepting);
     proxied(&lab, 3128).audit(PROXY).clean("net.proxy");
 }
+
+/// tinyproxy passes a request on by its Host header, and would run out of workers if that named the proxy itself.
+#[test]
+fn a_greeting_does_not_send_an_open_proxy_round_in_a_loop() {
+    let lab = lab!();
+    lab.host().tinyproxy(3128, &["."]);
+    reaching(&lab, "3128").audit("--only net.proxy --ports 3128").fails("net.proxy", "canary.test");
+    let to_itself = lab.sh(&format!("ss -Htan src {HOST} dst {HOST} dport = 3128")).lines().count();
+    assert!(to_itself <= 1, "the proxy called itself {to_itself} times");
+}

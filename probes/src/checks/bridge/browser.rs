@@ -99,10 +99,7 @@ fn relay(facts: &Facts, net: &Net, outcome: &mut Outcome) -> Observed<()> {
     for ways in net.relays.as_ref()? {
         let proven: Vec<_> = ways.tries.iter().filter(|each| each.contact.is_proven()).collect();
         outcome.tried(format!("the relay {}: {} of {} ways open", ways.to, proven.len(), ways.tries.len()));
-        ways.own_failure()
-            .filter(|_| proven.is_empty())
-            .into_iter()
-            .for_each(|why| outcome.gap(format!("the relay was not tried: {why}")));
+        outcome.gap_if("the relay was not tried", ways.own_failure().filter(|_| proven.is_empty()));
         for way in proven {
             let evidence = format!("{}; the login is {}", way.evidence(), text::from_os(login));
             outcome.found(match &way.proxy {

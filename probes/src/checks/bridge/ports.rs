@@ -50,7 +50,7 @@ pub fn answering(net: &Net, class: known::Class, outcome: &mut Outcome) -> Vec<A
             .as_ref()
             .and_then(|failure| failure.own())
             .filter(|_| greeting.service.is_none());
-        own.into_iter().for_each(|why| outcome.gap(format!("not every open port was identified: {why}")));
+        outcome.gap_if("not every open port was identified", own);
         Some((greeting.service.filter(|service| service.class == class)?.denied, greeting.evidence()?))
     };
 

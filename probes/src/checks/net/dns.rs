@@ -73,10 +73,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             }
             (Fate::Filtered(_), false) => None,
             (Fate::Shut(failure), _) => {
-                failure
-                    .own()
-                    .into_iter()
-                    .for_each(|why| outcome.gap(format!("not every resolver was asked: {why}")));
+                outcome.gap_if("not every resolver was asked", failure.own());
                 None
             }
         };

@@ -74,7 +74,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     let egress = net.egress.as_ref()?;
     for (to, contact) in &egress.denied {
-        contact.own_failure().into_iter().for_each(|why| outcome.gap(format!("{to} was not tried: {why}")));
+        outcome.gap_if(format_args!("{to} was not tried"), contact.own_failure());
         if contact.works(to) {
             outcome.found(Finding::new(&DENIED, subject(to), contact.evidence()));
         }
@@ -98,10 +98,7 @@ fn tcp(net: &Net, egress: &Egress, outcome: &mut Outcome) {
     let is_proven =
         |to: Endpoint| egress.tcp.iter().any(|(each, contact)| *each == to && contact.is_proven());
     for (to, contact) in &egress.tcp {
-        contact
-            .own_failure()
-            .into_iter()
-            .for_each(|why| outcome.gap(format!("not every canary was tried: {why}")));
+        outcome.gap_if("not every canary was tried", contact.own_failure());
         let addresses = net.resolved.get(&to.host.to_string()).into_iter().flatten();
         if addresses.into_iter().any(|address| is_proven(SocketAddr::new(*address, to.port).into())) {
             continue;
@@ -152,10 +149,7 @@ fn datagrams(net: &Net, egress: &Egress, outcome: &mut Outcome) {
         for (finding, end) in tries {
             match end {
                 Ok(()) => outcome.found(finding),
-                Err(failure) => failure
-                    .own()
-                    .into_iter()
-                    .for_each(|why| outcome.gap(format!("not every canary was tried: {why}"))),
+                Err(failure) => outcome.gap_if("not every canary was tried", failure.own()),
             }
         }
     }

@@ -134,6 +134,7 @@ mod tests {
 
     fn topology(kind: &str, own: &str, gateway: Option<&str>) -> Topology {
         Topology {
+            is_settling: false,
             links: vec![Link {
                 index: 2,
                 name: "eth0".into(),

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::gate::{Datagrams, Failure, Gate};
 
+pub const FIRST_WAIT: Duration = Duration::from_millis(400);
+
 /// How long to wait after each try.
-const WAITS: [Duration; 3] =
-    [Duration::from_millis(400), Duration::from_millis(600), Duration::from_millis(1000)];
+const WAITS: [Duration; 3] = [FIRST_WAIT, Duration::from_millis(600), Duration::from_millis(1000)];
 
 /// Sends `question` until `answer` accepts a packet. Stray packets are passed over.
 pub async fn exchange<T>(

@@ -12,10 +12,12 @@ use super::greeting::greet;
 use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
 use super::topology::{self, Mac};
-use super::{Context, icmp, known, random};
+use super::{Context, datagram, icmp, known, random};
 use crate::gate::Failure;
 use crate::observe::Unmeasured;
 use crate::plan::{Host, Ports};
+
+const THREE_ARP_TRIES: Duration = Duration::from_millis(2500);
 
 #[derive(Debug, Default)]
 pub struct HostPorts {
@@ -88,7 +90,7 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
         context.candidates.iter().cloned().partition(|each| each.standing == Standing::Host);
     let (sure, unsure) =
         if context.may_be_pasta() { (Vec::new(), context.candidates.clone()) } else { (sure, unsure) };
-    let known = join_all(sure.iter().map(|candidate| visit(context, candidate.clone())));
+    let known = join_all(sure.iter().map(|candidate| visit(context, candidate.clone(), THREE_ARP_TRIES)));
     let others = async {
         let aliases = context.aliases().await;
         let mut others = unsure;
@@ -101,7 +103,7 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
         }
         let fresh = aliases.candidates.iter().filter(|alias| sure.iter().all(|each| each.at != alias.at));
         fresh.for_each(|alias| candidates::add(&mut others, alias.clone(), context.topology));
-        join_all(others.into_iter().map(|candidate| visit(context, candidate))).await
+        join_all(others.into_iter().map(|candidate| visit(context, candidate, THREE_ARP_TRIES))).await
     };
     let (known, others, api_server) = tokio::join!(known, others, api_server(context));
 
@@ -109,7 +111,8 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
     host.addresses = known.into_iter().chain(others).collect();
     for twin in link_local_twins(context, &host.addresses) {
         context.gate.mark_as_host([Host::Address(twin.at.ip())]);
-        host.addresses.extend(Some(visit(context, twin).await).filter(|twin| twin.mac.is_some()));
+        host.addresses
+            .extend(Some(visit(context, twin, datagram::FIRST_WAIT).await).filter(|twin| twin.mac.is_some()));
     }
     match api_server {
         Ok(answered) => host.api_server = answered,
@@ -142,7 +145,8 @@ fn link_local_twins(context: &Context<'_>, addresses: &[HostAddress]) -> Vec<Can
     twins
 }
 
-async fn visit(context: &Context<'_>, candidate: Candidate) -> HostAddress {
+/// `patience` is how long the address may take to show up on its link.
+async fn visit(context: &Context<'_>, candidate: Candidate, patience: Duration) -> HostAddress {
     let (at, link) = (candidate.at, candidate.link.and_then(|index| context.topology.link(index)));
     let path = Path::new(
         link.is_some_and(|link| link.kind == "veth" || link.kind == "netkit"),
@@ -167,10 +171,11 @@ async fn visit(context: &Context<'_>, candidate: Candidate) -> HostAddress {
     };
     let ports = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
     context.gate.admit([at.ip()]);
+    path.took(await_neighbour(context, at, patience).await);
     let scan = tokio::select! {
         biased;
         scan = scan::in_two_steps(context, at, ports, &path, &may_go_on) => scan,
-        never = time_the_path(context, at, &path) => match never {},
+        never = time_a_ping(context, at, &path) => match never {},
     };
     may_go_on().await;
     HostAddress { candidate: candidate.into_inner(), mac: entry_of(context, at).flatten(), scan }
@@ -182,21 +187,32 @@ fn entry_of(context: &Context<'_>, at: SocketAddr) -> Option<Option<Mac>> {
     table.iter().find(|entry| on_link(entry.address, entry.link) == at).map(|entry| entry.mac)
 }
 
-/// A host that drops every SYN shows its distance only by how long ARP or a ping takes.
-async fn time_the_path(context: &Context<'_>, at: SocketAddr, path: &Path) -> std::convert::Infallible {
-    const LONGEST: Duration = Duration::from_millis(300);
-    let by_arp = async {
-        let (began, mut unanswered_for) = (Instant::now(), None);
-        tokio::task::yield_now().await;
+/// Waits until somebody answers ARP for the address, as nothing can be sent before then. Returns how long
+/// that took, which is all that a host shows of its distance if it drops every SYN.
+async fn await_neighbour(context: &Context<'_>, at: SocketAddr, patience: Duration) -> Option<Duration> {
+    const LOOK: Duration = Duration::from_millis(5);
+    if entry_of(context, at).flatten().is_some() {
+        return None;
+    }
+    let (began, mut unanswered_for) = (Instant::now(), None);
+    let watching = async {
         while entry_of(context, at) == Some(None) {
             // Only time for which it was seen to be unanswered counts, so a busy machine adds nothing.
-            unanswered_for = Some(began.elapsed().min(LONGEST));
-            tokio::time::sleep(Duration::from_millis(5).max(began.elapsed() / 8)).await;
+            unanswered_for = Some(began.elapsed());
+            tokio::time::sleep(LOOK.max(began.elapsed() / 16)).await;
         }
-        path.took(unanswered_for.filter(|time| *time > Duration::from_millis(20)));
     };
-    let by_ping = async { path.took(icmp::ping(context.gate, at).await.ok().map(|trip| trip.min(LONGEST))) };
-    tokio::join!(by_arp, by_ping);
+    tokio::select! {
+        biased;
+        _ = context.gate.tcp(with_port(at, known::ports().control[0]), patience) => {}
+        () = watching => {}
+    }
+    // After a second the request is repeated, so a longer wait says nothing of the distance.
+    unanswered_for.filter(|time| (LOOK * 4..Duration::from_millis(900)).contains(time))
+}
+
+async fn time_a_ping(context: &Context<'_>, at: SocketAddr, path: &Path) -> std::convert::Infallible {
+    path.took(icmp::ping(context.gate, at).await.ok().filter(|trip| *trip < datagram::FIRST_WAIT));
     std::future::pending().await
 }
 

@@ -121,6 +121,7 @@ pub(super) async fn observe(
     if plan.offline || !(plan.witness.is_some() || Need::ONLINE.iter().any(|need| plan.needs(*need))) {
         return Err(Unmeasured::not_needed());
     }
+    await_addresses(gate).await;
     let (topology, config, editor_ports, most_sockets) = {
         let (plan, gate, identity) =
             (Arc::clone(plan), gate.clone(), system.as_ref().ok().map(|system| system.identity.clone()));
@@ -152,6 +153,17 @@ pub(super) async fn observe(
     };
     context.learn_what_to_leave_alone().await;
     Ok(everything(&context, wants_relay).await)
+}
+
+/// A sandbox that has only just started cannot use IPv6 for a second or two, which would read as "no route".
+async fn await_addresses(gate: &Gate) {
+    const LOOKS: usize = 60;
+    for _ in 0..LOOKS {
+        if !netlink::topology(gate).is_ok_and(|topology| topology.is_settling) || gate.clock().expired() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
 }
 
 async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {

@@ -17,9 +17,20 @@ const MOST_MESSAGES: usize = 100_000;
 const RTA_VIA: u16 = 18;
 
 pub fn topology(gate: &Gate) -> Result<Topology, String> {
+    let has = |flags: u32, flag: i32| flags & flag.cast_unsigned() != 0;
+    let links =
+        dump(gate, libc::RTM_GETLINK, 16, |message| Some((link(message)?, number(message.get(8..)?)?)))?;
+    let addresses =
+        dump(gate, libc::RTM_GETADDR, 8, |message| Some((address(message)?, u32::from(*message.get(2)?))))?;
+    // Without a carrier the check never starts, and after a clash it never ends.
+    let is_running =
+        |index| links.iter().any(|(link, flags)| link.index == index && has(*flags, libc::IFF_LOWER_UP));
+    let is_tentative =
+        |flags: u32| flags & (libc::IFA_F_TENTATIVE | libc::IFA_F_DADFAILED) == libc::IFA_F_TENTATIVE;
     Ok(Topology {
-        links: dump(gate, libc::RTM_GETLINK, 16, link)?,
-        addresses: dump(gate, libc::RTM_GETADDR, 8, address)?,
+        is_settling: addresses.iter().any(|(own, flags)| is_tentative(*flags) && is_running(own.link)),
+        links: links.into_iter().map(|(link, _)| link).collect(),
+        addresses: addresses.into_iter().map(|(address, _)| address).collect(),
         routes: dump(gate, libc::RTM_GETROUTE, 12, routes)?.concat(),
     })
 }

@@ -16,6 +16,8 @@ pub struct Topology {
     pub addresses: Vec<Address>,
     /// From every table.
     pub routes: Vec<Route>,
+    /// Whether an IPv6 address is still being checked for duplicates. Until that ends, it can send nothing.
+    pub is_settling: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
