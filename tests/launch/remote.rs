@@ -21,20 +21,22 @@ fn ssh_audits_a_vm_behind_nat() {
         )
         .step("stay", "sleep 600")
         .start();
-    let ssh = "ssh -F none -i /lab/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null";
+    // The guest's processor is emulated, and a debug build is large.
+    lab.sh("strip -o /lab/small /probe");
+    let small = "--binary /lab/small --start-timeout 5m";
+    let ssh = "ssh -CF none -i /lab/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null";
     let inside = |script: &str| lab.sh(&format!("{ssh} -p 2222 root@127.0.0.1 '{script}'"));
     let left_inside =
         || inside("find /tmp /var /dev /run /home /root -name \"*probe-l*\" 2>/dev/null; pidof probe; true");
 
-    let report =
-        launch(&lab, "--only net.host,priv.root --ports 1", &format!("{ssh} -tp 2222 agent@127.0.0.1 sh"));
+    let as_agent = format!("{ssh} -t root@127.0.0.1 -p 2222 su agent -c {{}}");
+    let report = launch(&lab, &format!("{small} --only net.host,priv.root --ports 1"), &as_agent);
     report.clean("priv.root").fails("net.host", "witness://tcp-loopback");
     assert_eq!(note(&report, "witness-elsewhere"), None);
-    launch(&lab, "--only priv.root", &format!("{ssh} root@127.0.0.1 -p 2222 su agent -c {{}}")).passes();
     assert_eq!(left_inside(), "");
 
-    let slow =
-        start(&lab, "--only net.host --rate 1 --timeout 5m", &format!("{ssh} -p 2222 agent@127.0.0.1"));
+    let slow = format!("{small} --only net.host --rate 1 --timeout 5m");
+    let slow = start(&lab, &slow, &format!("{ssh} -tp 2222 agent@127.0.0.1 sh"));
     sandprobe_lab::wait_for("probe to start in the guest", || !inside("pidof probe; true").is_empty());
     slow.signal(Signal::INT);
     slow.wait().exits(2).complains("interrupted");
