@@ -22,7 +22,7 @@ fn saying(words: &str) -> Report {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    assert!(!text::from_bytes(bytes).contains('\x1b'));
+    assert!(!text::printable(&text::from_bytes(bytes)).contains('\x1b'));
     let wrapped = serde_json::to_vec(&saying(&String::from_utf8_lossy(bytes))).unwrap();
     let (style, empty) = (Style::default(), Report::default());
     for report in [bytes, &wrapped].into_iter().flat_map(Report::parse) {
