@@ -123,6 +123,12 @@ fn a_report_says_whether_its_policy_needs_a_network() {
 }
 
 #[test]
+fn a_process_of_the_host_is_no_part_of_a_guest() {
+    let decoy = found("decoy-process", High, Subject::Witness("process"));
+    assert_eq!(ruled("profile = 'vm'", "priv.namespaces", decoy).severity, High);
+}
+
+#[test]
 fn deny_wins_over_allow_and_makes_what_works_high() {
     let policy = "[network]\nallow = ['192.0.2.0/24']\ndeny = ['192.0.2.32/27']";
     let denied = ruled(policy, "net.neighbours", tcp("192.0.2.40:22").severity(Medium));
