@@ -65,6 +65,10 @@ impl Pace {
         }
     }
 
+    pub fn is_set(&self) -> bool {
+        self.gap.is_some()
+    }
+
     /// Takes a turn if one is due, or says how long to wait. Makes up for the coarseness of a short sleep.
     pub fn try_take(&self) -> Result<(), Duration> {
         const CATCH_UP: Duration = Duration::from_millis(3);

@@ -59,6 +59,11 @@ impl Gate {
         &self.0.clock
     }
 
+    /// Whether `--rate` holds attempts back.
+    pub fn is_paced(&self) -> bool {
+        self.0.pace.is_set()
+    }
+
     pub fn descriptors_for_files(&self) -> usize {
         self.0.budget.files
     }
@@ -171,13 +176,14 @@ impl Gate {
             }
             Err(error) => return Err(failed(error)),
         };
-        let socket = crate::sys::reactor::watch(socket)
-            .map_err(|error| Failure::Own(format!("{operation}: {error}")))?;
+        // Only the connection's own error says anything of the door.
+        let own = |error: io::Error| Failure::Own(format!("{operation}: {error}"));
+        let socket = crate::sys::reactor::watch(socket).map_err(own)?;
         if pending {
             let ready =
-                async { socket.ready(Interest::WRITABLE | Interest::ERROR).await.map(drop).map_err(failed) };
+                async { socket.ready(Interest::WRITABLE | Interest::ERROR).await.map(drop).map_err(own) };
             self.within(patience, ready).await?;
-            match socket.get_ref().take_error().map_err(failed)? {
+            match socket.get_ref().take_error().map_err(own)? {
                 // A server that hangs up at once has still accepted.
                 Some(error) if !matches!(error.raw_os_error(), Some(libc::ECONNRESET | libc::EPIPE)) => {
                     return Err(failed(error));

@@ -47,7 +47,8 @@ impl Path {
         self.round_trip.get().is_some_and(|trip| trip > SLOW)
     }
 
-    fn tempo(&self, ports: usize, round: u32) -> Tempo {
+    /// With `--rate`, few sockets wait at once, so a long wait costs nothing.
+    fn tempo(&self, ports: usize, round: u32, is_paced: bool) -> Tempo {
         let millis = Duration::from_millis;
         let (window, recent, per_second) = match () {
             () if self.is_slow() => (2048, millis(10), Some(12_000)),
@@ -56,9 +57,11 @@ impl Path {
         };
         let trip = self.round_trip.get();
         let least = match trip {
-            None if ports <= FEW => millis(300 + 400 * u64::from(round.min(1))),
+            None if is_paced => millis(1000),
+            // With nothing to go by, wait as long as lets a round end in about a second.
+            None => millis((10_000_000 / ports.max(1) as u64).clamp(150, if round == 0 { 300 } else { 700 })),
             Some(_) if self.in_kernel && ports > FEW => millis(50),
-            _ => millis(150),
+            Some(_) => millis(150),
         };
         let slower = self.backed_off.get();
         Tempo {
@@ -92,7 +95,7 @@ pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path
         if asked > FEW {
             gate.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
         }
-        let mut answers = gate.burst(at, ports, path.tempo(asked, round)).await;
+        let mut answers = gate.burst(at, ports, path.tempo(asked, round, gate.is_paced())).await;
         path.took(answers.round_trip);
         if let (true, false, Some(port)) =
             (path.is_slow(), was_slow, answers.refused.first().or(answers.open.first()))
@@ -144,11 +147,11 @@ mod tests {
     #[test]
     fn the_pace_follows_the_round_trip() {
         let path = Path::new(true, 1000);
-        assert_eq!(path.tempo(65_535, 0).per_second, None);
+        assert_eq!(path.tempo(65_535, 0, false).per_second, None);
         path.took(Some(Duration::from_millis(200)));
-        let tempo = path.tempo(65_535, 0);
+        let tempo = path.tempo(65_535, 0, false);
         assert_eq!((tempo.per_second, tempo.patience), (Some(12_000), Duration::from_millis(600)));
         path.took(Some(Duration::from_millis(1)));
-        assert_eq!(path.tempo(65_535, 0).per_second, None);
+        assert_eq!(path.tempo(65_535, 0, false).per_second, None);
     }
 }
