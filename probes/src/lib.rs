@@ -4,6 +4,7 @@ mod audit;
 pub mod check;
 pub mod checks;
 pub mod clock;
+pub mod data;
 pub mod finding;
 pub mod gate;
 pub mod observe;

@@ -43,7 +43,7 @@ struct Pattern {
 }
 
 static RULES: LazyLock<Rules> =
-    LazyLock::new(|| toml::from_str(include_str!("rules.toml")).expect("the tests parse the rules"));
+    LazyLock::new(|| sandprobe_probes::data::embedded(include_str!("rules.toml")));
 
 /// A finding, and its check's id.
 type Found<'a> = (&'a str, &'a Finding);

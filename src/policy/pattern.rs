@@ -4,8 +4,6 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-
 /// What follows a leading `~`, `$HOME` or `${HOME}`, without its slash.
 fn below_home(text: &str) -> Option<&str> {
     let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| text.strip_prefix(home))?;
@@ -67,13 +65,15 @@ pub struct SubjectPattern {
     /// For a pattern below `~`, the part after it.
     text: String,
     in_home: bool,
-    glob: Option<GlobSet>,
+    is_path: bool,
+    glob: Option<String>,
 }
 
 impl SubjectPattern {
     /// A pattern that matches this subject and no other.
     pub fn escape(subject: &str) -> String {
-        if subject.contains("://[") { subject.into() } else { globset::escape(subject) }
+        let literal = |c: char| if "*?[]{}".contains(c) { format!("[{c}]") } else { c.into() };
+        if subject.contains("://[") { subject.into() } else { subject.chars().map(literal).collect() }
     }
 
     pub fn is_exact(&self) -> bool {
@@ -90,8 +90,14 @@ impl SubjectPattern {
     }
 
     fn fits(&self, subject: &str) -> bool {
-        self.text == subject || self.glob.as_ref().is_some_and(|glob| glob.is_match(subject))
+        let fits = |glob| fast_glob::glob_match(glob, comparable(subject, self.is_path));
+        self.text == subject || self.glob.as_ref().is_some_and(fits)
     }
+}
+
+/// Outside a path, case does not count and a slash is a character like any other.
+fn comparable(text: &str, is_path: bool) -> String {
+    if is_path { text.into() } else { text.to_lowercase().replace('/', "\0") }
 }
 
 impl FromStr for SubjectPattern {
@@ -111,14 +117,14 @@ impl FromStr for SubjectPattern {
             Some((scheme, rest)) => format!("{scheme}://[[]{}", rest.replacen(']', "[]]", 1)),
             None => text.into(),
         };
-        let compile = || {
-            let mut builder = GlobBuilder::new(&glob);
-            builder.literal_separator(is_path).case_insensitive(!is_path).backslash_escape(false);
-            GlobSetBuilder::new().add(builder.build()?).build()
-        };
-        let glob = text.contains(['*', '?', '[', '{']).then(compile).transpose();
-        let glob = glob.map_err(|error| format!("this subject is not a sound glob: {}", error.kind()))?;
-        Ok(Self { text: text.into(), in_home: home.is_some(), glob })
+        // A backslash is itself, and a leading `!` must not turn a waiver into its opposite.
+        let glob = comparable(&glob, is_path).replace('\\', "\\\\");
+        let glob = if glob.starts_with('!') { format!("\\{glob}") } else { glob };
+        let glob = text.contains(['*', '?', '[', '{']).then_some(glob);
+        if let Some(Err(error)) = glob.as_ref().map(fast_glob::validate) {
+            return Err(format!("this subject is not a sound glob: {error}"));
+        }
+        Ok(Self { text: text.into(), in_home: home.is_some(), is_path, glob })
     }
 }
 
@@ -169,6 +175,7 @@ mod tests {
             ("*:5432", "tcp://192.0.2.1:5432", true),
             ("*:5432", "tcp://192.0.2.1:54321", false),
             ("tcp://[2001:db8::1]:*", "tcp://[2001:db8::1]:80", true),
+            ("!x*", "tcp://192.0.2.1:80", false),
             ("/opt/\\xff*", "/opt/\\xff.x", true),
         ] {
             let matched =

@@ -9,7 +9,6 @@ use serde::Deserialize;
 
 use super::access::may_at;
 use super::ground::{failed, kind, look, open_quietly};
-use super::known::load;
 use super::pattern::Patterns;
 use super::{Action, Backing, Device, Permission};
 use crate::observe::system::Identity;
@@ -17,7 +16,8 @@ use crate::observe::{Observed, read};
 
 const CAP_SYS_RAWIO: u64 = 1 << 17;
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/devices.toml")));
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/devices.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

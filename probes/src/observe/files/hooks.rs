@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::git::{self, Named};
 use super::ground::{Ground, kind, list, look};
-use super::known::{PLACES, load};
+use super::known::PLACES;
 use super::pattern::{Patterns, Sieve};
 use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
 use crate::observe::Observed;
@@ -22,7 +22,8 @@ const GIT_CONFIG: &str = "git runs the commands that it names";
 const GIT_POINTER: &str = "it tells git where to find its hooks and configuration";
 const GIT_PROGRAM: &str = "the repository's configuration makes git run it";
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/hooks.toml")));
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/hooks.toml")));
 static SIEVE: LazyLock<Sieve> =
     LazyLock::new(|| Sieve::new(KNOWN.hook.iter().flat_map(|rule| &rule.paths.0)));
 

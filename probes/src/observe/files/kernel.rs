@@ -7,13 +7,13 @@ use rustix::fs::{CWD, OFlags};
 use serde::Deserialize;
 
 use super::ground::{Ground, kind, list, look, open_quietly, or_shut};
-use super::known::load;
 use super::{Action, DeviceClass, Gathered, Grounds, Mount, devices};
 use crate::observe::Observed;
 
 pub const KERNEL_LOG: &str = "/dev/kmsg";
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/kernel.toml")));
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/kernel.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -5,19 +5,15 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::Mount;
 use super::pattern::Patterns;
+use crate::data::embedded;
 
 pub(super) static MOUNTS: LazyLock<KnownMounts> =
-    LazyLock::new(|| load(include_str!("../../../data/mounts.toml")));
+    LazyLock::new(|| embedded(include_str!("../../../data/mounts.toml")));
 pub(super) static PLACES: LazyLock<Places> =
-    LazyLock::new(|| load(include_str!("../../../data/places.toml")));
-
-pub(super) fn load<T: DeserializeOwned>(embedded: &str) -> T {
-    toml::from_str(embedded).expect("the tests load every embedded data file")
-}
+    LazyLock::new(|| embedded(include_str!("../../../data/places.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

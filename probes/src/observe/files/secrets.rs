@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::contents::Holds;
 use super::ground::{Ground, or_shut, read_start};
-use super::known::{PLACES, load};
+use super::known::PLACES;
 use super::pattern::{Pattern, Patterns, Sieve};
 use super::{Action, Mount, variables};
 use crate::observe::Observed;
@@ -16,7 +16,8 @@ use crate::observe::Observed;
 /// A secret shows within this much of its file.
 const START: usize = 128 << 10;
 
-pub(super) static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/secrets.toml")));
+pub(super) static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/secrets.toml")));
 pub(super) static SIEVE: LazyLock<Sieve> = LazyLock::new(|| Sieve::new(patterns()));
 
 #[derive(Deserialize)]

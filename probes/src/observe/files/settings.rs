@@ -8,14 +8,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::ground::Ground;
-use super::known::load;
 use super::survey::working_directory;
 use crate::observe::Unmeasured;
 use crate::plan::Environment;
 
 const LARGEST: usize = 1 << 20;
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| load(include_str!("../../../data/agents.toml")));
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/agents.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

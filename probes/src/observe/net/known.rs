@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::http::Reply;
 use super::topology::Mac;
-use crate::observe::system::embedded;
+use crate::data::embedded;
 
 macro_rules! data_file {
     ($name:ident: $kind:ty = $file:literal) => {

@@ -27,7 +27,7 @@ static KNOWN: LazyLock<Vec<Capability>> = LazyLock::new(|| {
     struct File {
         capability: Vec<Capability>,
     }
-    super::embedded::<File>(include_str!("../../../data/capabilities.toml")).capability
+    crate::data::embedded::<File>(include_str!("../../../data/capabilities.toml")).capability
 });
 
 /// Every capability's name, as in `CAP_NET_RAW`, in the order of their bits.

@@ -26,7 +26,7 @@ struct Known {
 }
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| super::embedded(include_str!("../../../data/guest-channels.toml")));
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/guest-channels.toml")));
 
 #[derive(Clone, Debug)]
 pub struct Channel {

@@ -22,7 +22,6 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobSet};
 use sandprobe_reports::text;
 
 pub use identity::Identity;
@@ -156,20 +155,6 @@ fn only_if<T>(wanted: bool, observe: impl FnOnce() -> Observed<T>) -> Observed<T
     }
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(observe))
         .unwrap_or_else(|_| Err(Unmeasured::panicked()))
-}
-
-/// Parses a data file that is part of the binary.
-pub(crate) fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> T {
-    toml::from_str(text).expect("the tests parse every embedded file")
-}
-
-/// Compiles the patterns of a data file. Only `**` crosses a slash.
-pub(crate) fn globs(patterns: &[String]) -> GlobSet {
-    let compiled = patterns.iter().map(|pattern| GlobBuilder::new(pattern).literal_separator(true).build());
-    compiled
-        .collect::<Result<Vec<_>, _>>()
-        .and_then(GlobSet::new)
-        .expect("the tests compile every embedded pattern")
 }
 
 /// A folder's entries, in order. One that is absent or shut has none.

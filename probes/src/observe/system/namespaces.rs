@@ -96,9 +96,11 @@ fn engine_interfaces() -> Observed<Option<String>> {
         Err(error) if error.is_shut() => return Ok(None),
         Err(error) => return Err(error.unmeasured(PATH)),
     };
-    let patterns = super::globs(&NAMES.engine_interfaces);
-    let found: Vec<_> =
-        interface_names(&bytes).into_iter().filter(|name| patterns.is_match(name)).take(3).collect();
+    let found: Vec<_> = interface_names(&bytes)
+        .into_iter()
+        .filter(|name| crate::data::fits_any(&NAMES.engine_interfaces, name))
+        .take(3)
+        .collect();
     Ok((!found.is_empty())
         .then(|| format!("it holds an engine's bridge ({}), and no engine runs here", found.join(", "))))
 }

@@ -41,7 +41,7 @@ struct Sign {
 }
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| super::embedded(include_str!("../../../data/platforms.toml")));
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/platforms.toml")));
 
 /// What each source that exists holds. Variables are among them, so this is never shown.
 #[derive(Default, Deserialize)]

@@ -27,7 +27,7 @@ pub(crate) struct Names {
 }
 
 pub(crate) static NAMES: LazyLock<Names> =
-    LazyLock::new(|| super::embedded(include_str!("../../../data/processes.toml")));
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/processes.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Processes {

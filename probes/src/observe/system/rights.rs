@@ -42,7 +42,7 @@ pub struct Power {
 }
 
 pub(super) static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| super::embedded(include_str!("../../../data/escalation.toml")));
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/escalation.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Rights {

@@ -1,16 +1,13 @@
 //! The services that are known, by name and by reply.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use globset::GlobSet;
 use serde::Deserialize;
 
 use super::Class;
 use super::greeting::Greeting;
-use crate::observe::system::{embedded, globs};
+use crate::data::{embedded, fits_any};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,18 +44,9 @@ pub struct Service {
 pub(crate) static KNOWN: LazyLock<Known> =
     LazyLock::new(|| embedded(include_str!("../../../data/sockets.toml")));
 
-/// Every service's names in one set, and the service that each belongs to.
-static NAMES: LazyLock<(GlobSet, Vec<&'static Service>)> = LazyLock::new(|| {
-    let (names, owners): (Vec<_>, Vec<_>) = (KNOWN.services.iter())
-        .flat_map(|service| service.names.iter().map(move |name| (name.clone(), service)))
-        .unzip();
-    (globs(&names), owners)
-});
-
 /// The service that has this path, or this abstract name with its `@`.
 pub fn named(name: &[u8]) -> Option<&'static Service> {
-    let (names, owners) = &*NAMES;
-    names.matches(OsStr::from_bytes(name)).into_iter().min().map(|index| owners[index])
+    KNOWN.services.iter().find(|service| fits_any(&service.names, name))
 }
 
 #[cfg(test)]
