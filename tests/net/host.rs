@@ -334,3 +334,13 @@ fn an_address_that_is_still_being_checked_is_waited_for() {
     machine.ip("address flush dev eth0\naddress add 2001:db8:b::20/64 dev eth0");
     sandbox.audit(COMMON).fails("net.host", "[2001:db8:b::1]:5432");
 }
+
+/// slirp4netns answers nothing while packets keep coming, so a sweep that does not wait for it sees only silence.
+#[test]
+fn a_full_sweep_does_not_choke_a_user_mode_nat() {
+    let lab = lab!();
+    let _servers = [1025, 41873, 65535].map(|port| lab.host().serve_at("127.0.0.1", port, mock::hang_up()));
+    let report = lab.bubblewrap().on(lab.slirp4netns("")).audit("--only net.host --timeout 120s");
+    report.fails("net.host", ":1025").fails("net.host", ":41873").fails("net.host", ":65535");
+    assert!(report.check("net.host").tried.contains("3 open, 65532 refused"), "{report}");
+}

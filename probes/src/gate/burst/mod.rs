@@ -67,6 +67,18 @@ impl Answers {
         self.round_trip = self.round_trip.into_iter().chain(other.round_trip).min();
     }
 
+    /// Takes out every try at `port`, which leaves `others`.
+    pub fn forget(&mut self, port: u16, others: usize) {
+        [&mut self.open, &mut self.refused, &mut self.silent]
+            .into_iter()
+            .for_each(|ports| ports.retain(|each| *each != port));
+        // Other ends are only counted. The last is the one that a deadline leaves.
+        let surplus = self.total().saturating_sub(others);
+        if let Some((_, count)) = self.failed.last_mut() {
+            *count = count.saturating_sub(surplus).max(1);
+        }
+    }
+
     pub fn total(&self) -> usize {
         self.open.len()
             + self.refused.len()

@@ -39,6 +39,16 @@ pub fn neighbours(gate: &Gate) -> Result<Vec<Neighbour>, String> {
     dump(gate, libc::RTM_GETNEIGH, 12, neighbour)
 }
 
+/// How many packets the links have dropped on their way out, as when a tap's reader falls behind.
+pub fn dropped_packets(gate: &Gate) -> Option<u64> {
+    const TX_DROPPED: usize = 7 * 8;
+    let of_link = |message: &[u8]| {
+        let counters = attribute(message.get(16..)?, libc::IFLA_STATS64)?;
+        counters.get(TX_DROPPED..)?.first_chunk().copied().map(u64::from_ne_bytes)
+    };
+    Some(dump(gate, libc::RTM_GETLINK, 16, of_link).ok()?.iter().sum())
+}
+
 /// The kernel fills each part of a dump as the last is read, so nothing here waits.
 fn dump<T>(
     gate: &Gate,

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use super::CONNECT;
 use super::address::with_port;
+use super::{CONNECT, netlink};
 use crate::gate::burst::{Answers, Tempo};
 use crate::gate::{Failure, Gate};
 use crate::observe::read;
@@ -16,10 +16,13 @@ const SLOW: Duration = Duration::from_millis(15);
 /// What the kernel charges to the sandbox for a socket that waits.
 const SOCKET_BYTES: u64 = 5 * 1024;
 
-const MOST_ROUNDS: u32 = 8;
+const MOST_ROUNDS: u32 = 12;
 
 /// Up to this many ports, a longer wait costs little.
 const FEW: usize = 1024;
+
+/// In a retry, one attempt in this many goes to a port that is known to refuse.
+const SENTINEL_EVERY: usize = 256;
 
 /// What is known of the way to an address. Sweeps of the same address share it as they run.
 #[derive(Debug, Default)]
@@ -28,6 +31,10 @@ pub struct Path {
     pub in_kernel: bool,
     pub most_sockets: usize,
     round_trip: Cell<Option<Duration>>,
+    /// Whether most ports have answered, so that silence means a queue rather than a filter.
+    answers: Cell<bool>,
+    /// A port that refuses. If it falls silent during a burst, the burst is too much for the path.
+    sentinel: Cell<Option<u16>>,
     loses_packets: Cell<bool>,
     /// How many times the pace has been halved.
     backed_off: Cell<u32>,
@@ -50,12 +57,16 @@ impl Path {
     /// With `--rate`, few sockets wait at once, so a long wait costs nothing.
     fn tempo(&self, ports: usize, round: u32, is_paced: bool) -> Tempo {
         let millis = Duration::from_millis;
+        let trip = self.round_trip.get();
         let (window, recent, per_second) = match () {
             () if self.is_slow() => (2048, millis(10), Some(12_000)),
             () if self.in_kernel && !self.loses_packets.get() => (1024, millis(1), None),
+            // A user-mode NAT looks at every waiting connection for each packet, so a long queue chokes it.
+            () if self.answers.get() => {
+                ((trip.unwrap_or_default().as_micros() as usize / 50).max(48), millis(10), Some(40_000))
+            }
             () => (256, millis(10), Some(40_000)),
         };
-        let trip = self.round_trip.get();
         let least = match trip {
             None if is_paced => millis(1000),
             // With nothing to go by, wait as long as lets a round end in about a second.
@@ -64,10 +75,12 @@ impl Path {
             Some(_) => millis(150),
         };
         let slower = self.backed_off.get();
+        let patience = least.max(trip.unwrap_or_default() * 3).min(Duration::from_secs(2));
         Tempo {
-            patience: least.max(trip.unwrap_or_default() * 3).min(Duration::from_secs(2)),
+            patience,
             window: (window >> slower).max(16),
-            recent,
+            // Where answers are the rule, nothing new is sent until they come.
+            recent: if self.answers.get() { patience } else { recent },
             per_second: per_second.map(|rate: u32| rate >> slower),
             most_sockets: self.most_sockets,
         }
@@ -91,47 +104,90 @@ pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path
     // Rounds in a row that were fit for the path, and in which no silent port came to answer.
     let mut barren = 0;
     for round in 0.. {
-        let (asked, was_slow) = (ports.len(), path.is_slow());
-        if asked > FEW {
-            gate.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
-        }
-        let mut answers = gate.burst(at, ports, path.tempo(asked, round, gate.is_paced())).await;
-        path.took(answers.round_trip);
-        if let (true, false, Some(port)) =
-            (path.is_slow(), was_slow, answers.refused.first().or(answers.open.first()))
-        {
-            path.took(time_once_more(gate, with_port(at, *port)).await);
-        }
+        let was_slow = path.is_slow();
+        let (mut answers, overloaded) = one_round(gate, at, ports, path, round).await;
         let answered = answers.open.len() + answers.refused.len();
         ports = std::mem::take(&mut answers.silent);
         settled.absorb(answers);
 
         let recovered = round > 0 && answered > 0;
-        path.loses_packets.set(path.loses_packets.get() || recovered);
-        if recovered && answered * 10 > settled.total() + ports.len() {
+        path.loses_packets.set(path.loses_packets.get() || recovered || overloaded);
+        if overloaded || recovered && answered * 10 > settled.total() + ports.len() {
             path.backed_off.set((path.backed_off.get() + 1).min(4));
         }
-        barren = if recovered || (path.is_slow() && !was_slow) { 0 } else { barren + 1 };
-        let enough = if path.loses_packets.get() || path.is_slow() { 3 } else { 2 };
-        if ports.is_empty() || barren >= enough || (round >= MOST_ROUNDS && barren > 0 && ports.len() > FEW) {
+        barren = if recovered || overloaded || (path.is_slow() && !was_slow) { 0 } else { barren + 1 };
+        // Many ports that stay silent are a filter's doing. A few may have been unlucky, and cost little.
+        let enough = if path.is_slow() || path.loses_packets.get() && ports.len() <= FEW { 3 } else { 2 };
+        if ports.is_empty() || barren >= enough {
             break;
         }
-        if round >= MOST_ROUNDS + enough {
-            settled.count(
-                Failure::Own("the path keeps losing packets (try a lower --rate)".into()),
-                ports.len(),
-            );
-            ports.clear();
+        if round >= MOST_ROUNDS {
+            let why = "the path keeps losing packets (try a lower --rate)";
+            settled.count(Failure::Own(why.into()), std::mem::take(&mut ports).len());
             break;
         }
         // A queue that overflows loses the same part of a burst each time, unless the order changes.
         let turn = ports.len() * 3 / 8;
         ports.rotate_left(turn);
     }
-    gate.clock().report_progress("ports", None);
     settled.silent = ports;
+    if !path.in_kernel {
+        drop_mirages(gate, at, &mut settled, path).await;
+    }
     settled.open.sort_unstable();
     settled
+}
+
+/// A NAT that connects to its own machine's loopback can be given the very port that it asks for, and meet
+/// itself. That happens only among the ephemeral ports, and not twice.
+async fn drop_mirages(gate: &Gate, at: SocketAddr, answers: &mut Answers, path: &Path) {
+    const EPHEMERAL: u16 = 32_768;
+    let doubtful: Vec<u16> = answers.open.iter().copied().filter(|port| *port >= EPHEMERAL).collect();
+    if (1..=FEW).contains(&doubtful.len()) {
+        let tempo = path.tempo(doubtful.len(), 1, false);
+        let refused = gate.burst(at, doubtful, tempo).await.refused;
+        answers.open.retain(|port| !refused.contains(port));
+        answers.refused.extend(refused);
+    }
+}
+
+/// Tries each port once, and learns from it. Also says whether the path lost packets under the load.
+async fn one_round(gate: &Gate, at: SocketAddr, ports: Vec<u16>, path: &Path, round: u32) -> (Answers, bool) {
+    let (asked, was_slow) = (ports.len(), path.is_slow());
+    let is_large = asked > FEW;
+    let sentinel = path.sentinel.get().filter(|_| round > 0 && is_large);
+    let mixed: Vec<u16> =
+        ports.chunks(SENTINEL_EVERY).flat_map(|some| some.iter().copied().chain(sentinel)).collect();
+    let sentinels = mixed.len() - asked;
+    let dropped = || netlink::dropped_packets(gate).filter(|_| is_large && !at.ip().is_loopback());
+
+    if is_large {
+        gate.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
+    }
+    let dropped_before = dropped();
+    let mut answers = gate.burst(at, mixed, path.tempo(asked, round, gate.is_paced())).await;
+    let dropped_here =
+        dropped().zip(dropped_before).map_or(0, |(after, before)| after.saturating_sub(before));
+    if is_large {
+        gate.clock().report_progress("ports", None);
+    }
+    let unanswered = answers.silent.iter().filter(|port| Some(**port) == sentinel).count();
+    if let Some(sentinel) = sentinel {
+        answers.forget(sentinel, asked);
+    }
+
+    path.took(answers.round_trip);
+    if let (true, false, Some(port)) =
+        (path.is_slow(), was_slow, answers.refused.first().or(answers.open.first()))
+    {
+        path.took(time_once_more(gate, with_port(at, *port)).await);
+    }
+    path.sentinel.set(path.sentinel.get().or(answers.refused.first().copied()));
+    let choked = unanswered * 4 > sentinels;
+    if round == 0 || choked {
+        path.answers.set(choked || answers.silent.len() * 2 < asked);
+    }
+    (answers, choked || dropped_here as usize * 50 > asked)
 }
 
 /// One slow answer may be this machine's doing, so it is checked before the whole sweep slows down.
