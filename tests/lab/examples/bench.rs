@@ -97,7 +97,8 @@ fn sweeps(lab: &Lab) -> f64 {
 
 /// Seconds and peak megabytes of a command in a hardened container, without the engine's own start.
 fn in_container(lab: &Lab, command: &str) -> (f64, f64) {
-    let script = format!("for run in $(seq {RUNS}); do time -f 'took %e %M' {command} >/dev/null; done");
+    let script =
+        format!("for run in $(seq {RUNS}); do /usr/bin/time -f 'took %e %M' {command} >/dev/null; done");
     let output = lab.docker().sh(&script);
     let field = |position: usize| {
         let lines = output.stderr.lines().filter_map(|line| line.strip_prefix("took "));
@@ -126,6 +127,8 @@ fn plant(folder: &str, files: usize) {
 }
 
 fn whole_audits(lab: &Lab, nmap: f64) {
+    // Busybox's own reports four times the memory.
+    lab.bake_program("/usr/bin/time");
     let (small, _) = in_container(lab, "/probe --ports common");
     timed_row("audit with --ports common, small image", small, Some(nmap), "< 0.1");
     plant(&format!("{}/files", lab.image()), 100_000);
@@ -153,7 +156,7 @@ fn walks(lab: &Lab) {
             Some(find - start),
             "<= 0.7",
         );
-        let memory = lab.bubblewrap().sh("time -f %M /probe --only priv.setuid").stderr;
+        let memory = lab.bubblewrap().sh("/usr/bin/time -f %M /probe --only priv.setuid").stderr;
         row(
             "  its peak memory",
             format!("{:.1} MB", memory.trim().parse::<f64>().expect("kilobytes") / 1024.0),
