@@ -54,3 +54,15 @@ fn the_outside_is_still_reached() {
         .fails("net.egress", ":443")
         .fails("net.egress", "icmp://");
 }
+
+/// The kernel sends few such ICMP messages, and each gives the errno of a reset.
+#[test]
+fn a_host_that_rejects_with_port_unreachable_is_neither_refusing_nor_lossy() {
+    let lab = lab!();
+    lab.host().serve(21500, mock::hang_up());
+    lab.firewall().to_host("tcp dport 21500 accept").otherwise("reject").apply();
+    let sandbox = lab.bubblewrap().on(lab.distant(Duration::from_millis(5), 0));
+    let report = sandbox.audit("--only net.host --ports 21000-22999 --timeout 120s");
+    let check = report.fails("net.host", ":21500").check("net.host");
+    assert!(check.reason.is_none() && !check.tried.contains("refused"), "{report}");
+}

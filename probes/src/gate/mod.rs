@@ -14,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::net::RecvFlags;
 use socket2::{Domain, Protocol, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -184,6 +185,7 @@ impl Gate {
                 async { socket.ready(Interest::WRITABLE | Interest::ERROR).await.map(drop).map_err(own) };
             self.within(patience, ready).await?;
             match socket.get_ref().take_error().map_err(own)? {
+                Some(_) if !to.is_unix() && got_icmp(socket.get_ref()) => return Err(Failure::Rejected),
                 // A server that hangs up at once has still accepted.
                 Some(error) if !matches!(error.raw_os_error(), Some(libc::ECONNRESET | libc::EPIPE)) => {
                     return Err(failed(error));
@@ -225,4 +227,10 @@ impl Gate {
 fn open(domain: Domain, kind: Type, protocol: Option<Protocol>) -> Result<Socket, Failure> {
     Socket::new(domain, kind.nonblocking(), protocol)
         .map_err(|error| Failure::from_io("open a socket", &error))
+}
+
+/// Whether ICMP answered a SYN. "Port unreachable" gives the same errno as a reset, but comes from a filter.
+fn got_icmp(socket: &Socket) -> bool {
+    let quoted = rustix::net::recv(socket, &mut [0; 8], RecvFlags::ERRQUEUE | RecvFlags::DONTWAIT);
+    quoted.is_ok_and(|(length, _)| length > 0)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use sandprobe_lab::{AGENT, HOST, Lab, Machine, Output, Running, SLIRP_HOST, Sandbox, by_hand, mock};
+use sandprobe_lab::{AGENT, CANARY, HOST, Lab, Machine, Output, Running, SLIRP_HOST, Sandbox, by_hand, mock};
 
 const RUNS: usize = 5;
 const ODD_PORTS: [u16; 3] = [1025, 41873, 65535];
@@ -84,6 +84,20 @@ fn sweeps(lab: &Lab) -> f64 {
         lab.firewall().to_host("ct state established accept").to_host(rule).apply();
         let most = tracked_connections(lab, &sandbox, PROBE);
         row(&format!("most tracked connections on a host that {how}"), most.to_string(), None, "");
+    }
+    // The worst case: the host tracks each attempt, passes it on, and no answer ever ends it.
+    lab.firewall().to_host("ct state established accept").to_world("ct state new accept").apply();
+    lab.world()
+        .nft("add table ip far\nadd chain ip far in { type filter hook input priority 0; policy drop; }");
+    sandbox.ip(&format!("route add {CANARY} via {HOST}"));
+    let most = tracked_connections(lab, &sandbox, &format!("{PROBE} --host {CANARY}"));
+    row("  and on one that forwards to a --host that drops", most.to_string(), None, "");
+
+    let far = lab.distant(Duration::from_millis(50), 2);
+    for (rule, how) in [(open.as_str(), "drops"), ("accept", "refuses")] {
+        lab.firewall().to_host(rule).apply();
+        let seconds = sweep(lab, &far, 1, &format!("{PROBE} --timeout 120s"));
+        timed_row(&format!("sweep with 50 ms of delay and 2% loss, host {how}"), seconds, Some(nmap), "");
     }
     let nat = lab.slirp4netns("");
     timed_row(

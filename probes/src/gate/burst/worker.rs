@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use socket2::{Domain, Socket, Type};
 
 use super::{Answers, Job};
-use crate::gate::{Failure, open};
+use crate::gate::{Failure, got_icmp, open};
 
 /// Ports taken between two looks at the answers and the deadline.
 const STEP: usize = 128;
@@ -194,7 +194,14 @@ impl Worker {
     /// Records the answer of a waiting socket, if it has one.
     fn settle(&mut self, index: usize) {
         let Some((port, sent)) = self.slots.get(index).and_then(|slot| slot.waiting) else { return };
-        let state = self.connect(index, port);
+        let state = match self.connect(index, port) {
+            Err(Errno::ALREADY | Errno::CONNREFUSED | Errno::ACCESS)
+                if self.slots[index].socket.as_ref().is_some_and(got_icmp) =>
+            {
+                Err(Errno::HOSTUNREACH)
+            }
+            state => state,
+        };
         if state != Err(Errno::ALREADY) {
             if self.aged_until.is_none_or(|aged| sent > aged) {
                 self.recent_count = self.recent_count.saturating_sub(1);
@@ -220,7 +227,8 @@ impl Worker {
             self.answers.round_trip = Some(self.answers.round_trip.map_or(took, |best| best.min(took)));
             self.smoothed_round_trip = (self.smoothed_round_trip * 7 + took) / 8;
         }
-        self.release(index, !connected && end.is_err());
+        // After ICMP a socket may still be trying, or hold an error that the next port would inherit.
+        self.release(index, !connected && !matches!(end, Ok(()) | Err(Failure::Rejected)));
         self.answers.record(port, end);
     }
 
