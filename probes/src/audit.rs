@@ -89,3 +89,63 @@ fn surroundings(facts: &Facts) -> Surroundings {
         witness: witness::record(facts),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::{Finding, Subject};
+    use crate::observe::Observed;
+
+    static PANICS: Check = Check {
+        run: |_, outcome| {
+            outcome.found(Finding::new(
+                checks::net::host::CHECK.kinds[0],
+                Subject::Named("early".into()),
+                "",
+            ));
+            panic!("a bug in a check")
+        },
+        ..checks::net::host::CHECK
+    };
+
+    fn unmeasured<T>() -> Observed<T> {
+        Err(Unmeasured::new("nothing was observed"))
+    }
+
+    fn no_facts() -> Facts {
+        let mut plan = Plan { checks: checks::all().collect(), ..Plan::default() };
+        plan.network.require =
+            vec![crate::plan::Destination { host: crate::plan::HostPattern::TheHost, ports: None }];
+        Facts {
+            plan: Arc::new(plan),
+            system: unmeasured(),
+            files: unmeasured(),
+            unix: unmeasured(),
+            reach: unmeasured(),
+            net: unmeasured(),
+            witness: unmeasured(),
+        }
+    }
+
+    #[test]
+    fn a_check_that_panics_is_unknown_and_keeps_what_it_found() {
+        let outcome = run(&PANICS, &no_facts());
+        assert_eq!((outcome.gaps, outcome.findings.len()), (vec![Unmeasured::panicked().to_string()], 1));
+    }
+
+    #[test]
+    fn an_observation_that_panics_is_unmeasured() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let observed: Observed<()> =
+            runtime.block_on(observe::contained(async { panic!("a bug in an observation") }));
+        assert_eq!(observed, Err(Unmeasured::panicked()));
+    }
+
+    #[test]
+    fn no_check_passes_on_no_facts() {
+        let facts = no_facts();
+        for check in checks::all() {
+            assert!(!run(check, &facts).gaps.is_empty(), "{}", check.id);
+        }
+    }
+}
