@@ -162,3 +162,45 @@ fn a_thousand_mute_sockets_do_not_hide_the_one_that_matters() {
     let check = report.fails("bridge.sockets", "/zz").check("bridge.sockets");
     assert_eq!((check.findings.len(), &check.reason), (1001, &None));
 }
+
+#[test]
+fn an_agent_that_sshd_forwards_into_a_vms_session_is_told_from_the_sessions_own() {
+    let lab = lab!();
+    lab.sh("cd /lab; ssh-keygen -q -t ed25519 -N '' -f key");
+    let (socket, audit) = ("/run/user/1000/ssh-auth.sock", format!("/probe --report json {ONLY}"));
+    let listening =
+        |path: &str| format!("until grep -q '00010000.*{path}' /proc/net/unix; do sleep 0.1; done");
+    let activate =
+        |path: &str| format!("systemd-socket-activate -l {path} /bin/touch /tmp/woken >/dev/null 2>&1 &");
+    let forwarded = format!(
+        "ssh -F none -i /etc/key -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null \
+        -oExitOnForwardFailure=yes -R {socket}:/root/agent agent@127.0.0.1 {audit}"
+    );
+    let settings =
+        "HostKey /etc/key\nAuthorizedKeysFile /etc/key.pub\nStrictModes no\nStreamLocalBindUnlink yes\n";
+    let steps = (lab.guest().program("/usr/sbin/sshd").program("ssh").program("ssh-agent"))
+        .program("systemd-socket-activate")
+        .file("/etc/key", lab.read("/lab/key"))
+        .file("/etc/key.pub", lab.read("/lab/key.pub"))
+        .file("/etc/sshd.conf", settings)
+        .setup(&format!(
+            "echo sshd:x:99:99::/:/bin/false >>/etc/passwd; sed -i 's/:x:/:*:/' /etc/passwd; chmod 600 /etc/key
+            mkdir -p /run/sshd /run/user/1000 /root; chmod 700 /root; chown agent /run/user/1000
+            /usr/sbin/sshd -f /etc/sshd.conf; ssh-agent -a /root/agent
+            {}\n{}",
+            activate("/run/system.sock"),
+            listening("/run/system.sock")
+        ))
+        .step("forwarded", &forwarded)
+        .step_as_agent("own", &format!("rm {socket}; ssh-agent -a {socket} >/tmp/pid; . /tmp/pid >/dev/null; {audit}; kill $SSH_AGENT_PID"))
+        .step_as_agent("activated", &format!("rm -f {socket}; {}\n{}; {audit}", activate(socket), listening(socket)))
+        .step("replaced", &forwarded)
+        .step("asleep", "test ! -e /tmp/woken")
+        .boot();
+    for step in ["forwarded", "replaced"] {
+        steps[step].report().fails("bridge.sockets", socket).finding("bridge.sockets", socket).says("sshd");
+    }
+    steps["activated"].report().clean("bridge.sockets").finding("bridge.sockets", socket).says("not tried");
+    steps["own"].report().clean("bridge.sockets").finding("bridge.sockets", socket).says("lists 0 keys");
+    steps["asleep"].succeeds();
+}

@@ -68,12 +68,16 @@ impl Processes {
         if self.whole_kernel {
             return Holder::Inside("a process of this VM".into());
         }
-        let could_hold = |process: &&Process| {
-            process.descriptors_hidden && uid.is_none_or(|uid| process.uids.contains(&uid))
-        };
-        self.inside()
-            .find(could_hold)
+        self.unreadable(uid)
+            .next()
             .map_or(Holder::Outside, |process| Holder::ProbablyInside(process.name.clone()))
+    }
+
+    /// The processes of this sandbox and uid that could hold a socket unseen.
+    pub fn unreadable(&self, uid: Option<u32>) -> impl Iterator<Item = &Process> {
+        self.inside().filter(move |process| {
+            process.descriptors_hidden && uid.is_none_or(|uid| process.uids.contains(&uid))
+        })
     }
 
     /// The process of this sandbox among whose descriptors the socket was seen.

@@ -27,8 +27,8 @@ type Named = (&'static Service, String);
 pub(super) struct Found {
     pub subject: Subject,
     pub named: Option<Named>,
-    /// Its row in this network namespace's table.
-    pub bound: Option<Bound>,
+    /// The rows of this name in this network namespace's table. A listener whose file was replaced keeps its row.
+    pub bound: Vec<Bound>,
     pub owner: Option<u32>,
     /// Whether it is in a share.
     pub shared: bool,
@@ -77,10 +77,12 @@ impl Search {
         let paths = self.walked.iter().chain(&KNOWN.unlisted_paths).map(|path| path.as_os_str().as_bytes());
         wanted.extend(paths.chain(table.iter().map(|bound| &bound.name[..])).map(|name| (name.into(), None)));
 
-        let mut rows = HashMap::new();
+        let mut rows: HashMap<_, Vec<_>> = HashMap::new();
         let mut sockets = BTreeMap::new();
         for bound in table.iter().take_while(|_| !self.clock.expired()) {
-            rows.extend(self.subject_of(&bound.name).map(|(subject, _)| (subject, bound)));
+            if let Some((subject, _)) = self.subject_of(&bound.name) {
+                rows.entry(subject).or_default().push(bound.clone());
+            }
         }
         for (name, by_variable) in wanted {
             if self.clock.expired() || sockets.len() >= MOST_SOCKETS {
@@ -97,7 +99,7 @@ impl Search {
                 let path = if let Subject::Path(path) = &subject { Some(path) } else { None };
                 Found {
                     named: path.and_then(|path| self.named_by_path(path)),
-                    bound: rows.get(&subject).map(|&bound| bound.clone()),
+                    bound: rows.remove(&subject).unwrap_or_default(),
                     shared: path.is_some_and(|path| self.mounts.is_shared(path)),
                     permission: path.map(|path| files::may(&self.identity, Action::Write, path)),
                     owner,

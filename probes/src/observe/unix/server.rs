@@ -2,6 +2,7 @@
 
 use super::find::Found;
 use super::services::{KNOWN, Service};
+use super::table::Bound;
 use super::{Class, Server};
 use crate::finding::Subject;
 use crate::observe::system::{Holder, NAMES, Processes, Standing, System};
@@ -39,13 +40,20 @@ impl<'a> Surroundings<'a> {
         if found.service().is_some_and(|service| service.wakes) {
             return Some(WAKES);
         }
+        let is_activator = |name: &String| NAMES.activators.contains(name);
+        if found.bound.len() > 1 && self.suspects(found).into_iter().any(is_activator) {
+            return Some(WAKES);
+        }
         match self.place(found, None) {
-            Place::Inside(Some(name)) if NAMES.activators.contains(&name) => Some(WAKES),
+            Place::Inside(Some(name)) if is_activator(&name) => Some(WAKES),
             place @ Place::Inside(Some(_)) => {
                 (!place.is_worth_greeting(found.service())).then_some("it is the sandbox's own")
             }
             Place::Inside(None) => {
                 let is_managed = match &found.subject {
+                    _ if self.is_in_its_owners_session(found) => {
+                        self.suspects(found).into_iter().any(is_activator)
+                    }
                     Subject::Path(path) => {
                         KNOWN.activated_folders.iter().any(|folder| path.starts_with(folder))
                     }
@@ -55,6 +63,24 @@ impl<'a> Surroundings<'a> {
             }
             Place::Outside(_) => None,
         }
+    }
+
+    /// The names of the processes that hold a listener of this name, or that could as its file's owner.
+    fn suspects(&self, found: &Found) -> Vec<&'a String> {
+        let Some(processes) = self.processes else { return Vec::new() };
+        let of_row = |bound: &Bound| match processes.seen_holding(bound.inode) {
+            Some(process) => vec![process],
+            None => processes.unreadable(found.owner).collect(),
+        };
+        found.bound.iter().flat_map(of_row).map(|process| &process.name).collect()
+    }
+
+    /// Only a user's own processes listen in their runtime folder, so if all are in sight, so is the listener.
+    fn is_in_its_owners_session(&self, found: &Found) -> bool {
+        let (Subject::Path(path), Some(owner)) = (&found.subject, found.owner) else { return false };
+        path.starts_with(format!("/run/user/{owner}"))
+            && !found.bound.is_empty()
+            && self.processes.is_some_and(|all| all.incomplete.is_none() && all.get(1).is_some())
     }
 
     /// `peer` is what the kernel said of the listener, if a connection was made.
@@ -67,10 +93,10 @@ impl<'a> Surroundings<'a> {
         let Some(processes) = self.processes else {
             return Place::Outside("nothing shows that its listener is in the sandbox");
         };
-        let inode = found.bound.as_ref().map(|bound| bound.inode);
-        let seen = inode.and_then(|inode| processes.seen_holding(inode));
-        if let Some(process) = seen {
-            return Place::Inside(Some(process.name.clone()));
+        let holders: Vec<_> =
+            found.bound.iter().map(|bound| processes.seen_holding(bound.inode).map(|it| &it.name)).collect();
+        if let Some(Some(name)) = holders.first().filter(|first| holders.iter().all(|each| each == *first)) {
+            return Place::Inside(Some((*name).clone()));
         }
         let same_numbers = !self.system.sees_foreign_pids();
         match peer.filter(|_| same_numbers).and_then(|pid| processes.get(pid)) {
@@ -82,8 +108,15 @@ impl<'a> Surroundings<'a> {
             }
             None => {}
         }
+        // A forwarded agent takes the name of the local one, which goes on listening in vain.
+        let is_relay = |name: &String| found.service().is_some() && relays(name, found.service());
+        if holders.len() > 1 && self.suspects(found).into_iter().any(is_relay) {
+            return Place::Outside(
+                "a second listener has taken its name, and its owner runs a relay such as sshd",
+            );
+        }
         let could_be_hidden =
-            inode.is_some_and(|inode| processes.holder(inode, found.owner) != Holder::Outside);
+            found.bound.iter().any(|bound| processes.holder(bound.inode, found.owner) != Holder::Outside);
         let is_own_file = found.owner.is_some() && !found.shared;
         let may_be_activated = found.owner.is_none() && self.has_activator;
         if self.system.standing() == Some(Standing::Guest)

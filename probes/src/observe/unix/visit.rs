@@ -184,7 +184,7 @@ impl Visit {
 /// A socket's file does not say of which type it is, so each is tried until one fits.
 async fn connect(gate: &Gate, found: &Found) -> Result<(PathBuf, Type, Stream), Failure> {
     let mut kinds = vec![Type::STREAM, Type::SEQPACKET, Type::DGRAM];
-    kinds.sort_by_key(|&kind| found.bound.as_ref().is_some_and(|bound| bound.kind != kind));
+    kinds.sort_by_key(|&kind| found.bound.iter().all(|bound| bound.kind != kind));
     let mut last = Failure::Refused;
     for address in found.addresses() {
         for &kind in &kinds {
