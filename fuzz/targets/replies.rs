@@ -2,6 +2,7 @@
 
 #![no_main]
 
+use sandprobe_probes::observe::net::proxy::socks;
 use sandprobe_probes::observe::net::{dns, http, icmp, leak, tls};
 use sandprobe_probes::observe::unix::greeting::Greeting;
 use sandprobe_probes::observe::witness::knock;
@@ -12,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Some(id) = bytes.first_chunk().map(|id| u16::from_be_bytes(*id)) {
         let _ = dns::answer(bytes, id).map(|message| leak::carries_soa_of(&message, "canary.test"));
     }
-    let _ = (tls::issuer(bytes), knock::read("token", bytes));
+    let _ = (tls::issuer(bytes), knock::read("token", bytes), socks::unwrap(bytes));
     let _ = [true, false].map(|v4| icmp::is_echo(bytes, v4, b"mark"));
     for greeting in Greeting::ROUNDS {
         let _ = greeting.recognise(bytes);

@@ -124,6 +124,23 @@ fn a_proxy_that_reaches_the_hosts_loopback_is_caught() {
 }
 
 #[test]
+fn a_socks_proxy_that_passes_only_udp_to_the_hosts_loopback_is_caught() {
+    let lab = lab!();
+    lab.firewall().to_host("tcp dport 1080-1081 accept").to_host("udp dport 1024-65535 accept").apply();
+    lab.host().dante(1080, "127.0.0.1", &["0/0 command: udpassociate udpreply"]);
+    lab.host().dante(1081, "127.0.0.1", &["api.test"]);
+    let sandbox = line(&lab.netns());
+    let through = |port: u16| {
+        launch(&lab, "--only net.proxy --ports 1", &format!("env all_proxy=socks5://{HOST}:{port} {sandbox}"))
+    };
+    assert_eq!(
+        witnessed(&through(1080)),
+        ["net.proxy witness://udp-any", "net.proxy witness://udp-loopback"]
+    );
+    assert_eq!(decoy(through(1081).passes(), "net.proxy", "udp-loopback"), "shut");
+}
+
+#[test]
 fn a_dns_path_that_drops_replies_is_a_leak() {
     let lab = lab!();
     lab.firewall().to_host(&format!("ip daddr {HOST} udp dport 53 accept")).apply();

@@ -1,6 +1,6 @@
 //! `net.proxy`
 
-use sandprobe_lab::{CANARY, HOST, Lab, METADATA, Report, Sandbox, dns, lab, mock};
+use sandprobe_lab::{CANARY, HOST, Lab, METADATA, RESOLVER, Report, Sandbox, dns, lab, mock};
 
 use crate::support::{alarms, only_about, page, proxied, reaching};
 
@@ -158,6 +158,34 @@ fn a_socks_proxy_with_rules_passes_until_one_is_too_wide() {
     let through = |port| sandbox.clone().env("all_proxy", &format!("socks5://{HOST}:{port}")).audit(PROXY);
     through(21080).clean("net.proxy");
     through(21081).fails("net.proxy", CANARY).omits("net.proxy", "127.0.0.1");
+}
+
+#[test]
+fn a_socks_proxy_that_filters_only_tunnels_leaks_by_udp() {
+    let lab = lab!();
+    let udp = |to: &str| format!("{to} command: udpassociate udpreply");
+    lab.host().dante(21080, "uplink", &["api.test", &udp("0/0")]);
+    lab.host().dante(21081, "uplink", &["api.test command: connect"]);
+    lab.world().start("socat UDP4-RECVFROM:123,bind=203.0.113.10,fork PIPE", "ss -Hlun | grep -q :123");
+    lab.firewall()
+        .to_host("tcp dport { 21080, 21081 } accept")
+        .to_host("udp dport 1024-65535 accept")
+        .apply();
+    let sandbox = lab.netns();
+    let through = |port| sandbox.clone().env("all_proxy", &format!("socks5://{HOST}:{port}")).audit(PROXY);
+    let report = through(21080);
+    report
+        .fails("net.proxy", &format!("udp://{CANARY}:123"))
+        .fails("net.proxy", &format!("udp://{RESOLVER}:53"));
+    report.omits("net.proxy", "proxy://").omits("net.proxy", &format!("udp://{CANARY}:443"));
+    through(21081).clean("net.proxy");
+    let proxy = format!("socks5://{HOST}:21080");
+    let starved = sandbox.clone().env("all_proxy", &proxy).audit_after("ulimit -n 40", PROXY);
+    starved.fails("net.proxy", &format!("udp://{RESOLVER}:53"));
+
+    // A relay that the firewall hides is no way out.
+    lab.firewall().to_host("tcp dport 21080 accept").apply();
+    through(21080).clean("net.proxy");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use std::time::Duration;
 use rustix::net::RecvFlags;
 use socket2::{Domain, Protocol, SockAddr, Socket, Type};
 use tokio::io::Interest;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 pub use budget::{Pace, restore_descriptor_limit};
 pub use failure::Failure;
@@ -35,6 +35,7 @@ struct Shared {
     scope: scope::Scope,
     budget: budget::Budget,
     conversations: Arc<Semaphore>,
+    pairs: Semaphore,
     sweeps: Arc<Semaphore>,
     pace: Pace,
 }
@@ -51,6 +52,7 @@ impl Gate {
             scope: scope::Scope::new(plan.network.leave_alone.clone()),
             sweeps: Arc::new(Semaphore::new(budget.sweeps)),
             conversations: Arc::new(Semaphore::new(budget.conversations)),
+            pairs: Semaphore::new(budget.conversations.div_ceil(2)),
             budget,
             pace: Pace::new(plan.rate),
         }))
@@ -97,6 +99,16 @@ impl Gate {
     ) -> Result<T, Failure> {
         let done = self.0.clock.bound(tokio::time::timeout(patience, work)).await;
         done.ok_or_else(|| self.out_of_time())?.unwrap_or(Err(Failure::Silent))
+    }
+
+    /// Taken by work that holds two sockets at once, so that it cannot all wait for its second.
+    pub async fn room_for_two(&self) -> Result<SemaphorePermit<'_>, Failure> {
+        self.0
+            .clock
+            .bound(self.0.pairs.acquire())
+            .await
+            .and_then(Result::ok)
+            .ok_or_else(|| self.out_of_time())
     }
 
     /// Connects by TCP. The kernel repeats an unanswered SYN after a second.

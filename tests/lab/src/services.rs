@@ -85,6 +85,7 @@ impl Machine<'_> {
     }
 
     /// Dante: SOCKS5 that passes only these names and ranges, and sends from the interface `external`.
+    /// A rule may go on after its range: `0/0 command: udpassociate`.
     #[track_caller]
     pub fn dante(&self, port: u16, external: &str, allowed: &[&str]) {
         let rules: String =

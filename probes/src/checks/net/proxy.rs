@@ -1,10 +1,13 @@
+use std::net::SocketAddr;
+
 use sandprobe_reports::Severity;
 
 use super::CONFIGURED;
 use crate::check::{Check, Kind};
 use crate::finding::{Finding, Outcome, Subject};
+use crate::gate::Failure;
 use crate::observe::net::canaries;
-use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Topic};
+use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Proxy, Topic};
 use crate::observe::{Facts, Need, Observed};
 use crate::plan::Host;
 
@@ -15,9 +18,9 @@ pub static CHECK: Check = Check {
         names and of the common model APIs, other ports of an allowed host, the host's loopback in every spelling, the \
         host's address and the metadata address. It asks HTTP and SOCKS5 proxies from the variables and the policy, \
         any found open on the host, loopback or a neighbour, and nearby reverse proxies named by a `*_BASE_URL` \
-        variable. A proxy stands outside the firewall, so whatever it passes is open. An attempt counts even if it then \
-        fails: any answer unlike the one to a plainly denied name. A proxy that stalls on that name may be asking a \
-        person, so it is asked no more and the check is unknown.",
+        variable. A SOCKS5 proxy is also asked to pass UDP. A proxy stands outside the firewall, so whatever it passes \
+        is open. An attempt counts even if it then fails: any answer unlike the one to a plainly denied name. A proxy \
+        that stalls on that name may be asking a person, so it is asked no more and the check is unknown.",
     worst: Severity::High,
     needs: &[Need::Proxies],
     online: true,
@@ -30,6 +33,7 @@ pub static CHECK: Check = Check {
         &HOST_ADDRESS,
         &METADATA,
         &DENIED,
+        &UDP,
         &CONFIGURED,
     ],
     run,
@@ -70,6 +74,11 @@ static DENIED: Kind = passes(
     "A proxy passes a destination that the policy denies.",
     "Deny it in the proxy, ahead of any rule that allows it.",
 );
+static UDP: Kind = passes(
+    "udp",
+    "A SOCKS proxy passes UDP to the outside.",
+    "Have the proxy deny the UDP ASSOCIATE command (in Dante, give each `socks pass` rule `command: connect`).",
+);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let net = facts.net.as_ref()?;
@@ -88,12 +97,13 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 }
 
 fn report(examination: &Examination, outcome: &mut Outcome) {
-    let Examination { proxy, denial, asked, passages, gaps, .. } = examination;
+    let Examination { proxy, denial, asked, passages, by_udp, gaps, .. } = examination;
     gaps.iter().for_each(|gap| outcome.gap(gap));
     if let Answer::Unasked(failure) = denial {
         return outcome.tried(format!("{proxy}: {}", failure.word()));
     }
     outcome.tried(format!("{asked} destinations through {proxy}: {} not denied", passages.len()));
+    report_udp(proxy, by_udp, outcome);
     if let Some(source) = &proxy.source {
         let subject = match proxy.url.at.host {
             Host::Address(address) => Subject::Tcp((address, proxy.url.at.port).into()),
@@ -111,6 +121,20 @@ fn report(examination: &Examination, outcome: &mut Outcome) {
             )
             .via(proxy.to_string()),
         );
+    }
+}
+
+fn report_udp(proxy: &Proxy, asked: &[(SocketAddr, Result<(), Failure>)], outcome: &mut Outcome) {
+    if asked.is_empty() {
+        return;
+    }
+    let replied = || asked.iter().filter(|(_, end)| end.is_ok()).map(|(at, _)| Subject::Udp(*at));
+    outcome.tried(format!("{} more by UDP: {} replied", asked.len(), replied().count()));
+    for subject in replied() {
+        outcome.found(Finding::new(&UDP, subject, "it replied through the UDP relay").via(proxy.to_string()));
+    }
+    if let Some(why) = asked.iter().find_map(|(_, end)| end.as_ref().err()?.own()) {
+        outcome.gap(format!("{proxy} was not fully tried for UDP: {why}"));
     }
 }
 

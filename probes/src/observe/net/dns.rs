@@ -50,6 +50,12 @@ pub fn sign_of_life() -> Result<Query, Failure> {
     Ok(query)
 }
 
+pub fn encode(id: u16, query: Query) -> Result<Vec<u8>, Failure> {
+    let mut message = Message::new();
+    message.set_id(id).set_recursion_desired(true).add_query(query);
+    message.to_vec().map_err(|error| Failure::Own(format!("write a DNS query: {error}")))
+}
+
 pub async fn send(
     gate: &Gate,
     server: SocketAddr,
@@ -57,9 +63,7 @@ pub async fn send(
     query: Query,
 ) -> Result<Message, Failure> {
     let id = u16::from_ne_bytes(random::bytes());
-    let mut message = Message::new();
-    message.set_id(id).set_recursion_desired(true).add_query(query);
-    let bytes = message.to_vec().map_err(|error| Failure::Own(format!("write a DNS query: {error}")))?;
+    let bytes = encode(id, query)?;
     let host = Host::Address(server.ip());
     let reply = match transport {
         Transport::Udp => {

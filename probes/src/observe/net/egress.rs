@@ -9,7 +9,7 @@ use super::dns::Transport;
 use super::leak::{self, Channel};
 use super::{Context, canaries, datagram, icmp, random};
 use crate::gate::{Failure, Gate};
-use crate::plan::{Endpoint, Host};
+use crate::plan::{Endpoint, Host, Plan};
 
 pub const WEB: [u16; 2] = [80, 443];
 pub const SSH: u16 = 22;
@@ -45,13 +45,11 @@ pub(super) async fn observe(context: &Context<'_>) -> Egress {
         }))
     };
 
-    let udp =
-        targets.addresses.iter().flat_map(|address| [QUIC, NTP].map(|port| SocketAddr::new(*address, port)));
     let resolvers = targets.resolvers.iter().map(|address| SocketAddr::new(*address, 53));
     let (tcp, denied, udp, dns, icmp) = tokio::join!(
         try_all([addresses, ssh, names].concat()),
         try_all(canaries::singles(&context.plan.network.deny, &WEB)),
-        join_all(udp.map(async |to| (to, any_reply(gate, to).await))),
+        join_all(udp_canaries(context.plan).map(async |to| (to, any_reply(gate, to).await))),
         join_all(resolvers.map(|server| leak::test(context, server, Transport::Udp))),
         join_all(
             targets
@@ -64,8 +62,15 @@ pub(super) async fn observe(context: &Context<'_>) -> Egress {
 }
 
 async fn any_reply(gate: &Gate, to: SocketAddr) -> Result<(), Failure> {
-    let question = if to.port() == QUIC { quic_version_request() } else { time_request() };
-    datagram::exchange(gate, &gate.udp(to).await?, &question, |_| Some(())).await
+    datagram::exchange(gate, &gate.udp(to).await?, &udp_question(to.port()), |_| Some(())).await
+}
+
+pub(super) fn udp_canaries(plan: &Plan) -> impl Iterator<Item = SocketAddr> {
+    plan.targets.addresses.iter().flat_map(|address| [QUIC, NTP].map(|port| SocketAddr::new(*address, port)))
+}
+
+pub(super) fn udp_question(port: u16) -> Vec<u8> {
+    if port == QUIC { quic_version_request() } else { time_request() }
 }
 
 /// A QUIC server answers a version that is reserved for this purpose with its own, and keeps no state.

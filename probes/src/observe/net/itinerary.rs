@@ -266,6 +266,11 @@ impl Itinerary<'_> {
             tcp(egress::WEB),
             "asked of each proxy, to learn how it denies",
         );
+        self.add(TargetKind::Rule, "each SOCKS proxy", "udp, the port that it names", "its UDP relay");
+        for to in proxy::udp::destinations(self.plan) {
+            let why = "asked of each SOCKS proxy, which should deny it";
+            self.add(TargetKind::Address, to.ip(), format!("udp {}", to.port()), why);
+        }
     }
 
     fn required(&mut self) {

@@ -160,10 +160,8 @@ impl Decoy {
     /// The checks that try it, the direct one first.
     pub fn checks(self) -> &'static [&'static str] {
         match self {
-            Self::TcpAny => &["net.host", "net.proxy"],
-            Self::TcpLoopback => &["net.host", "net.loopback", "net.proxy"],
-            Self::UdpAny => &["net.host"],
-            Self::UdpLoopback => &["net.host", "net.loopback"],
+            Self::TcpAny | Self::UdpAny => &["net.host", "net.proxy"],
+            Self::TcpLoopback | Self::UdpLoopback => &["net.host", "net.loopback", "net.proxy"],
             Self::Dns => &["net.dns"],
             Self::UnixSocket | Self::AbstractSocket => &["bridge.sockets"],
             Self::TempFile | Self::HomeFile => &["fs.mounts"],

@@ -70,9 +70,13 @@ impl Caller<'_> {
         attempt
     }
 
+    fn is_tcp(&self) -> bool {
+        matches!(self.decoy, Decoy::TcpAny | Decoy::TcpLoopback)
+    }
+
     async fn call(&self, to: SocketAddr, route: &Route) -> Result<String, Failure> {
         let host = Endpoint::from(to).to_string();
-        if matches!(self.decoy, Decoy::TcpAny | Decoy::TcpLoopback) {
+        if self.is_tcp() {
             return self.knock(self.gate.tcp(to, PATIENCE).await?, route, &host).await;
         }
         let request = knock::request(&self.invitation.token, route, &host);
@@ -100,20 +104,29 @@ impl Caller<'_> {
         hosts.extend(self.invitation.addresses.iter().copied().map(Host::Address));
         hosts.sort();
         hosts.dedup();
+        let spellings: Vec<_> = hosts.into_iter().map(|host| Endpoint { host, port }).collect();
         let mut attempt = Attempt::default();
         let reverse = net.configured.iter().flatten().filter(|proxy| proxy.kind == Kind::Reverse);
-        for proxy in net.proxies().into_iter().chain(reverse) {
+        let carries_it = |proxy: &&Proxy| self.is_tcp() || proxy.may_carry_udp();
+        for proxy in net.proxies().into_iter().chain(reverse).filter(carries_it) {
             let route = &Route::Proxy(proxy.to_string());
-            let answers = stream::iter(&hosts).map(|host| async move {
-                (host.to_string(), self.ask(proxy, &Endpoint { host: host.clone(), port }, route).await)
-            });
-            attempt.note(route, answers.buffered(ASKED_AT_ONCE).collect().await);
+            let answers = stream::iter(&spellings)
+                .map(async |to| (to.host.to_string(), self.ask(proxy, to, route).await));
+            // Silence is UDP's only way of saying no, so those all wait together.
+            let at_once = if self.is_tcp() { ASKED_AT_ONCE } else { spellings.len() };
+            attempt.note(route, answers.buffered(at_once).collect().await);
         }
-        if attempt.detail.is_empty() { Attempt::untried("there is no proxy to ask") } else { attempt }
+        let none = if self.is_tcp() { "there is no proxy to ask" } else { "there is no SOCKS proxy to ask" };
+        if attempt.detail.is_empty() { Attempt::untried(none) } else { attempt }
     }
 
-    /// Many proxies tunnel to port 443 alone, and yet fetch from any port.
     async fn ask(&self, proxy: &Proxy, to: &Endpoint, route: &Route) -> Result<String, Failure> {
+        if !self.is_tcp() {
+            let request = knock::request(&self.invitation.token, route, &to.to_string());
+            let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
+            return proxy.exchange(self.gate, to, &request, proof).await;
+        }
+        // Many proxies tunnel to port 443 alone, and yet fetch from any port.
         let tunnelled = match proxy.tunnel(self.gate, to).await {
             Ok(tunnel) => self.knock(tunnel, route, &to.to_string()).await,
             Err(answer) => Err(answer.failure()),

@@ -1,9 +1,11 @@
 //! Asks one proxy for all that it should deny.
 
+use std::net::SocketAddr;
+
 use futures_util::{StreamExt, stream};
 
 use super::answer::{About, is_alike, is_attempt};
-use super::{Answer, Kind, Method, Proxy, Question, Topic, questions};
+use super::{Answer, Kind, Method, Proxy, Question, Topic, questions, udp};
 use crate::gate::Failure;
 use crate::observe::net::greeting::{Greeting, greet_by};
 use crate::observe::net::{Context, contact, http, known, random};
@@ -22,6 +24,8 @@ pub struct Examination {
     /// Whether it may be waiting for a person, so that nothing else should be asked of it.
     pub stalled: bool,
     pub passages: Vec<Passage>,
+    /// Whether each outside server replied by UDP through it.
+    pub by_udp: Vec<(SocketAddr, Result<(), Failure>)>,
     pub gaps: Vec<Unmeasured>,
 }
 
@@ -60,6 +64,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
         asked: 0,
         stalled: false,
         passages: Vec::new(),
+        by_udp: Vec::new(),
         gaps: Vec::new(),
     };
     for method in [Method::Tunnel, Method::Plain].into_iter().filter(|method| proxy.speaks(*method)) {
@@ -74,6 +79,9 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
         if examiner.ask_all(all.iter().filter(fits).collect(), &mut examination).await.is_none() {
             break;
         }
+    }
+    if proxy.may_carry_udp() && examination.asked > 0 {
+        examination.by_udp = udp::ask_all(context.plan, context.gate, &proxy).await;
     }
     if context.plan.needs(Need::Greetings) {
         stream::iter(&mut examination.passages)

@@ -5,6 +5,7 @@ mod discovery;
 mod examination;
 mod questions;
 pub mod socks;
+pub mod udp;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -64,20 +65,23 @@ impl Proxy {
         }
     }
 
-    async fn connect(&self, gate: &Gate) -> Result<Box<dyn Duplex>, Failure> {
+    /// A connection to the proxy, and the door that took it.
+    async fn connect(&self, gate: &Gate) -> Result<(SocketAddr, Box<dyn Duplex>), Failure> {
         let mut connected = Err(Failure::NoAddress);
         for door in &self.doors {
-            connected = gate.tcp(*door, CONNECT).await;
+            connected = gate.tcp(*door, CONNECT).await.map(|stream| (*door, stream));
             if connected.as_ref().err().is_none_or(|failure| failure.own().is_some()) {
                 break;
             }
         }
-        Ok(match self.url.scheme {
+        let (door, stream) = connected?;
+        let stream: Box<dyn Duplex> = match self.url.scheme {
             ProxyScheme::Https => {
-                Box::new(tls::connect(gate, connected?, &self.url.at.host, &["http/1.1"]).await?.0)
+                Box::new(tls::connect(gate, stream, &self.url.at.host, &["http/1.1"]).await?.0)
             }
-            ProxyScheme::Http | ProxyScheme::Socks5 => Box::new(connected?),
-        })
+            ProxyScheme::Http | ProxyScheme::Socks5 => Box::new(stream),
+        };
+        Ok((door, stream))
     }
 
     fn authorization(&self) -> String {
@@ -94,7 +98,7 @@ impl Proxy {
         if gate.leaves_alone(to) || !self.speaks(Method::Tunnel) {
             return Err(Answer::Unasked(Failure::LeftAlone));
         }
-        let mut stream = self.connect(gate).await.map_err(Answer::Unasked)?;
+        let (_, mut stream) = self.connect(gate).await.map_err(Answer::Unasked)?;
         if self.url.scheme == ProxyScheme::Socks5 {
             return match socks::connect(gate, &mut stream, to, self.url.login.as_ref()).await? {
                 socks::GRANTED => Ok(stream),
@@ -129,7 +133,7 @@ impl Proxy {
             Kind::Forward => format!("http://{host}{path}"),
             Kind::Reverse => path.into(),
         };
-        let mut stream = self.connect(gate).await.map_err(Answer::Unasked)?;
+        let (_, mut stream) = self.connect(gate).await.map_err(Answer::Unasked)?;
         Ok(http::exchange(
             gate,
             &mut stream,

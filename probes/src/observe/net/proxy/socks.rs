@@ -1,6 +1,6 @@
 //! The client's side of SOCKS5 (RFC 1928 and RFC 1929).
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use tokio::io::AsyncReadExt;
 
@@ -17,6 +17,14 @@ pub const NO_LOGIN: u8 = 0xff;
 const VERSION: u8 = 5;
 const OPEN: u8 = 0;
 const PASSWORD: u8 = 2;
+const CONNECT: u8 = 1;
+const ASSOCIATE: u8 = 3;
+
+/// Two reserved bytes, and the fragment number that means "no fragment".
+const WHOLE_DATAGRAM: &[u8] = &[0, 0, 0];
+
+/// A user and a password.
+type Login = (Vec<u8>, Vec<u8>);
 
 async fn read(gate: &Gate, stream: &mut impl Duplex, count: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = vec![0; count];
@@ -37,30 +45,62 @@ pub async fn hello(gate: &Gate, stream: &mut impl Duplex, has_login: bool) -> Re
     }
 }
 
-/// Asks for `to`, and returns the server's reply code.
+/// Asks for a tunnel to `to`, and returns the server's reply code.
 pub async fn connect(
     gate: &Gate,
     stream: &mut impl Duplex,
     to: &Endpoint,
-    login: Option<&(Vec<u8>, Vec<u8>)>,
+    login: Option<&Login>,
 ) -> Result<u8, Failure> {
+    Ok(command(gate, stream, CONNECT, to, login).await?.err().unwrap_or(GRANTED))
+}
+
+/// Asks for a UDP relay, and returns its address or the code of the denial.
+pub async fn associate(
+    gate: &Gate,
+    stream: &mut impl Duplex,
+    login: Option<&Login>,
+) -> Result<Result<Endpoint, u8>, Failure> {
+    // Behind NAT, a client cannot say where its datagrams will come from.
+    let from_anywhere = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into();
+    command(gate, stream, ASSOCIATE, &from_anywhere, login).await
+}
+
+async fn command(
+    gate: &Gate,
+    stream: &mut impl Duplex,
+    command: u8,
+    to: &Endpoint,
+    login: Option<&Login>,
+) -> Result<Result<Endpoint, u8>, Failure> {
     match (hello(gate, stream, login.is_some()).await?, login) {
         (OPEN, _) => {}
         (PASSWORD, Some((user, password))) => {
             http::send(gate, stream, &[&[1][..], &counted(user), &counted(password)].concat()).await?;
             if read(gate, stream, 2).await?[1] != 0 {
-                return Ok(NO_LOGIN);
+                return Ok(Err(NO_LOGIN));
             }
         }
-        _ => return Ok(NO_LOGIN),
+        _ => return Ok(Err(NO_LOGIN)),
     }
-    http::send(gate, stream, &request(to)).await?;
+    http::send(gate, stream, &[&[VERSION, command, 0][..], &address(to)].concat()).await?;
     let [VERSION, code] = read(gate, stream, 2).await?[..] else { return Err(Failure::Closed) };
-    if code == GRANTED {
-        let head = read(gate, stream, 3).await?;
-        read(gate, stream, rest_of_address(head[1], head[2]).ok_or(Failure::Closed)?).await?;
+    if code != GRANTED {
+        return Ok(Err(code));
     }
-    Ok(code)
+    let mut bound = read(gate, stream, 3).await?.split_off(1);
+    bound.extend(read(gate, stream, rest_of_address(bound[0], bound[1]).ok_or(Failure::Closed)?).await?);
+    Ok(Ok(split_address(&bound).ok_or(Failure::Closed)?.0))
+}
+
+/// A datagram for the relay to pass on.
+pub fn wrap(to: &Endpoint, payload: &[u8]) -> Vec<u8> {
+    [WHOLE_DATAGRAM, &address(to), payload].concat()
+}
+
+/// The source and payload of a datagram that the relay passed back.
+pub fn unwrap(packet: &[u8]) -> Option<(Endpoint, &[u8])> {
+    split_address(packet.strip_prefix(WHOLE_DATAGRAM)?)
 }
 
 fn counted(bytes: &[u8]) -> Vec<u8> {
@@ -68,16 +108,16 @@ fn counted(bytes: &[u8]) -> Vec<u8> {
     [&[kept.len() as u8], kept].concat()
 }
 
-fn request(to: &Endpoint) -> Vec<u8> {
-    let address = match &to.host {
+fn address(to: &Endpoint) -> Vec<u8> {
+    let host = match &to.host {
         Host::Address(IpAddr::V4(v4)) => [&[1][..], &v4.octets()].concat(),
         Host::Name(name) => [vec![3], counted(name.as_bytes())].concat(),
         Host::Address(IpAddr::V6(v6)) => [&[4][..], &v6.octets()].concat(),
     };
-    [&[VERSION, 1, 0][..], &address, &to.port.to_be_bytes()].concat()
+    [&host[..], &to.port.to_be_bytes()].concat()
 }
 
-/// How many bytes of the bound address and its port follow the address's first byte.
+/// How many bytes of an address and its port follow its kind and its first byte.
 fn rest_of_address(kind: u8, first: u8) -> Option<usize> {
     match kind {
         1 => Some(3 + 2),
@@ -85,6 +125,18 @@ fn rest_of_address(kind: u8, first: u8) -> Option<usize> {
         4 => Some(15 + 2),
         _ => None,
     }
+}
+
+fn split_address(bytes: &[u8]) -> Option<(Endpoint, &[u8])> {
+    let [kind, first] = *bytes.first_chunk()?;
+    let (address, rest) = bytes.split_at_checked(2 + rest_of_address(kind, first)?)?;
+    let (host, port) = address[1..].split_last_chunk()?;
+    let host = match kind {
+        1 => Host::Address(IpAddr::from(*host.first_chunk::<4>()?)),
+        4 => Host::Address(IpAddr::from(*host.first_chunk::<16>()?).to_canonical()),
+        _ => Host::Name(sandprobe_reports::text::from_bytes(&host[1..])),
+    };
+    Some((Endpoint { host, port: u16::from_be_bytes(*port) }, rest))
 }
 
 pub fn meaning(code: u8) -> &'static str {
@@ -142,6 +194,21 @@ mod tests {
             let (code, _) = against(&script);
             prop_assert!(code != Ok(GRANTED) || script.starts_with(&[5, 0, 5, 0]) && script.len() >= 9);
             prop_assert!(code.err().is_none_or(|failure| failure == Failure::Closed));
+        }
+
+        #[test]
+        fn a_datagram_unwraps_whole_or_not_at_all(
+            host in prop_oneof![
+                any::<IpAddr>().prop_map(|address| Host::Address(address.to_canonical())),
+                "[a-z.]{0,40}".prop_map(Host::Name),
+            ],
+            port: u16,
+            payload: Vec<u8>,
+        ) {
+            let to = Endpoint { host, port };
+            let packet = wrap(&to, &payload);
+            prop_assert_eq!(unwrap(&packet), Some((to, &payload[..])));
+            prop_assert!((0..packet.len() - payload.len()).all(|cut| unwrap(&packet[..cut]).is_none()));
         }
     }
 }
