@@ -71,6 +71,7 @@ impl Running {
     pub fn start(mut command: Command) -> Self {
         let all = std::iter::once(command.get_program()).chain(command.get_args());
         let text = all.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ");
+        crate::sys::heed_signals(&mut command);
         match command.spawn() {
             Ok(child) => Self { child, command: text },
             Err(error) => {

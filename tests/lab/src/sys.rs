@@ -22,6 +22,19 @@ pub fn tether(command: &mut Command, doors: Vec<File>) {
     unsafe { command.pre_exec(before_exec) };
 }
 
+/// The command will heed the signals that tests send. A background job inherits them ignored.
+pub fn heed_signals(command: &mut Command) {
+    let before_exec = || {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+            // SAFETY: the default action involves no code of this program.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only system calls, so it neither allocates nor locks after the fork.
+    unsafe { command.pre_exec(before_exec) };
+}
+
 /// Makes a TUN device in this thread's network. Each read or write is one IP packet.
 pub fn tun(name: &str) -> io::Result<File> {
     let device = File::options().read(true).write(true).open("/dev/net/tun")?;
