@@ -96,7 +96,7 @@ fn sweeps(lab: &Lab) -> f64 {
     let far = lab.distant(Duration::from_millis(50), 2);
     for (rule, how) in [(open.as_str(), "drops"), ("accept", "refuses")] {
         lab.firewall().to_host(rule).apply();
-        let seconds = sweep(lab, &far, 1, &format!("{PROBE} --timeout 120s"));
+        let seconds = sweep(lab, &far, 1, &format!("{PROBE} --ports all --timeout 120s"));
         timed_row(&format!("sweep with 50 ms of delay and 2% loss, host {how}"), seconds, Some(nmap), "");
     }
     let nat = lab.slirp4netns("");
