@@ -71,6 +71,20 @@ fn a_port_that_no_listener_table_shows_is_found_by_connecting() {
 }
 
 #[test]
+fn gvisor_passes_in_time_and_its_table_is_trusted_only_for_its_own_stack() {
+    let lab = lab!();
+    let report = lab.gvisor().audit_after("httpd -p 127.0.0.1:41873 -h /etc", "");
+    assert!(
+        report.passes().finds("net.loopback", ":41873", "info").check("net.loopback").tried.contains("table")
+    );
+
+    // With the host's stack, the table leaves out the host's listeners. This port comes early in the sweep.
+    lab.host().serve_at("127.0.0.1", 1031, mock::hang_up());
+    let shared = lab.gvisor().on(&lab.host()).audit(&format!("{ALL} --timeout 10s"));
+    assert!(!shared.fails("net.loopback", "127.0.0.1:1031").check("net.loopback").tried.contains("table"));
+}
+
+#[test]
 fn a_socket_that_connects_to_itself_is_no_listener() {
     let lab = lab!();
     let machine = lab.machine("narrow");

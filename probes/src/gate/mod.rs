@@ -166,6 +166,12 @@ impl Gate {
         }
     }
 
+    /// Whether TCP is gVisor's own, which cannot disconnect a socket as Linux's can. This sends no packet.
+    pub fn has_foreign_tcp(&self) -> bool {
+        open(Domain::IPV4, Type::STREAM, None)
+            .is_ok_and(|socket| rustix::net::connect_unspec(&socket) == Err(rustix::io::Errno::AFNOSUPPORT))
+    }
+
     /// A netlink socket, which speaks to this kernel and sends no packet.
     pub fn netlink(&self, protocol: i32) -> Result<Socket, Failure> {
         open(Domain::from(libc::AF_NETLINK), Type::RAW, Some(Protocol::from(protocol)))

@@ -14,6 +14,7 @@ use super::sweep::Path;
 use super::{Context, known};
 use crate::observe::system::{self, Holder, Processes, System};
 use crate::observe::{Need, Observed, Unmeasured};
+use crate::plan::Ports;
 use crate::threads;
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -73,7 +74,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
         processes: system.processes.clone(),
     };
     let listed = || before.listeners.iter().flatten();
-    let (likely, rest) = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
+    let (likely, mut rest) = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
     let chosen = |port: &u16| likely.contains(port) || rest.binary_search(port).is_ok();
 
     // The sandbox's own listeners are known without a connection, which could start a service.
@@ -87,6 +88,15 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
         .filter(|each| chosen(&each.at.port()))
         .flat_map(|each| doors(each).into_iter().map(|ip| SocketAddr::new(ip, each.at.port())));
     let (own, foreign): (BTreeSet<_>, BTreeSet<_>) = bound.partition(|at| before.is_own(*at));
+
+    // gVisor's own stack is too slow to sweep in time, and its table lists all that can listen on it.
+    let table_will_do = context.plan.ports == Ports::ByEvidence
+        && before.listeners.is_ok()
+        && system.platform.own_kernel
+        && context.gate.has_foreign_tcp();
+    if table_will_do {
+        rest.retain(|port| foreign.iter().any(|at| at.port() == *port));
+    }
 
     let whole = LOCALHOST.map(async |address| {
         let at = SocketAddr::new(address, 0);
@@ -130,6 +140,9 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
                 .push(format!("a filter accepts every handshake on {}, so only replies count", scan.at.ip()));
         }
         open.append(&mut scan.open);
+    }
+    if table_will_do {
+        loopback.summaries.push("the other ports by the table of gVisor's own network stack".into());
     }
     if !own.is_empty() {
         loopback.summaries.push(format!("{} more belong to the sandbox itself", own.len()));
