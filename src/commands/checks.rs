@@ -86,4 +86,15 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn every_summary_and_fix_is_a_sentence() {
+        let witnessed = sandprobe_probes::observe::witness::KINDS;
+        for kind in checks::all().flat_map(|check| check.kinds).chain(witnessed) {
+            let by_runtime = [kind.container, kind.pod, kind.bubblewrap, kind.vm];
+            for text in [kind.summary, kind.fix].into_iter().chain(by_runtime.into_iter().flatten()) {
+                assert!(text.ends_with('.'), "{}: {text}", kind.name);
+            }
+        }
+    }
 }
