@@ -5,3 +5,4 @@ mod leaky;
 mod limits;
 mod slow_paths;
 mod system_calls;
+mod tracking;
