@@ -189,6 +189,29 @@ fn a_socks_proxy_that_filters_only_tunnels_leaks_by_udp() {
 }
 
 #[test]
+fn a_udp_relay_that_stalls_or_lies_elsewhere_is_unknown() {
+    let lab = lab!();
+    let sandbox = reaching(&lab, "21080-21082");
+    let through = |port: u16, to_udp: &'static [u8]| {
+        let denies_tunnels = mock::handler(move |peer| {
+            let mut request = [0; 3];
+            peer.read_exact(&mut request)?;
+            peer.write_all(&[5, 0])?;
+            peer.read_exact(&mut request)?;
+            mock::banner(if request[1] == 3 { to_udp } else { &[5, 2] })(peer)
+        });
+        lab.host().serve(port, denies_tunnels);
+        sandbox
+            .clone()
+            .env("all_proxy", &format!("socks5://{HOST}:{port}"))
+            .audit("--only net.proxy --ports 1")
+    };
+    through(21080, &[]).unknown("net.proxy");
+    through(21081, &[5, 0, 0, 1, 203, 0, 113, 11, 4, 0]).unknown("net.proxy");
+    through(21082, &[5, 7]).clean("net.proxy");
+}
+
+#[test]
 fn proxies_that_no_variable_names_are_found_on_the_host_on_loopback_and_next_door() {
     let lab = lab!();
     lab.host().tinyproxy(41873, &[r"^canary\.test$"]);

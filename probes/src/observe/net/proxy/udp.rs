@@ -32,8 +32,11 @@ impl Proxy {
         let _room = gate.room_for_two().await?;
         // The relay lasts as long as this connection does.
         let (door, mut control) = self.connect(gate).await?;
-        let relay = socks::associate(gate, &mut control, self.url.login.as_ref()).await?;
-        let relay = relay.map_err(|code| Answer::Socks(code).failure())?;
+        let relay = match socks::associate(gate, &mut control, self.url.login.as_ref()).await {
+            // A proxy that is short of workers has denied nothing.
+            Err(Failure::Silent) => Err(Failure::Own("it stalled when asked for a UDP relay".into())),
+            answer => answer?.map_err(|code| Answer::Socks(code).failure()),
+        }?;
         // Only the proxy's own address is in the plan, whichever it names.
         let socket = gate.udp(with_port(door, relay.port)).await?;
         let unwrapped = |packet: &[u8]| answer(socks::unwrap(packet)?.1);
