@@ -9,6 +9,7 @@ use super::exec::Exec;
 use super::words::{self, Flag, Grammar, Inner};
 use super::{Recognised, Site, Wrapper, run};
 use crate::commands::launch::session::{Runner, Session, Start, TIME_TO_UNDO, tidy};
+use crate::commands::launch::signals::say;
 use crate::commands::launch::step::{Finished, Step};
 
 /// The flags of `docker-compose` that say where the engine is.
@@ -64,13 +65,6 @@ fn read(project: Project, rest: &[String]) -> Recognised {
     })))
 }
 
-/// What there was before `run` started the services that the sandbox depends on.
-struct Before {
-    containers: Vec<String>,
-    running: Vec<String>,
-    networks: Vec<String>,
-}
-
 impl Project {
     fn step<'a>(&self, verb: &str) -> Step<'a> {
         let program = match &self.program {
@@ -80,36 +74,26 @@ impl Project {
         program.with(&self.flags).with(verb.split(' '))
     }
 
-    fn survey(&self, containers: &str) -> anyhow::Result<Before> {
-        Ok(Before {
-            containers: containers.split_whitespace().map(String::from).collect(),
-            running: self.engine.list("ps", &["--no-trunc"])?,
-            networks: self.engine.list("network ls", &["--filter", "label=com.docker.compose.project"])?,
-        })
+    /// Which of the project's containers are running services. Those made by `compose run` are none.
+    fn running_services(&self, of_project: &str) -> anyhow::Result<Vec<String>> {
+        let filter = ["--no-trunc", "--filter", "label=com.docker.compose.oneoff=False"];
+        let mut running = self.engine.list("ps", &filter)?;
+        running.retain(|id| of_project.split_whitespace().any(|ours| ours == id));
+        Ok(running)
     }
 
-    /// Removes the containers and networks that `run` made, and stops those that it woke.
-    fn restore(&self, before: &Before) -> anyhow::Result<()> {
-        let now = self.survey(&tidy(self.step("ps --all --quiet"), TIME_TO_UNDO)?)?;
-        // Somebody else's `run`, begun in the meantime.
-        let others = ["--all", "--no-trunc", "--filter", "label=com.docker.compose.oneoff=True"];
-        let others = self.engine.list("ps", &others)?;
-        let (others, services): (Vec<_>, Vec<_>) = now.containers.iter().partition(|id| others.contains(id));
-        let (old, new): (Vec<_>, Vec<_>) =
-            services.into_iter().partition(|id| before.containers.contains(id));
-        let is_woken = |id: &&String| now.running.contains(id) && !before.running.contains(id);
-        let woken: Vec<_> = old.into_iter().filter(is_woken).collect();
-        // `run` may have replaced a stale container of a project that was up, which must stay up.
-        let was_replaced = before.containers.iter().any(|id| !now.containers.contains(id));
-        if !woken.is_empty() {
-            tidy(self.engine.step("stop").with(woken), TIME_TO_UNDO)?;
-        }
-        if !new.is_empty() && !was_replaced {
-            tidy(self.engine.step("rm --force --volumes").with(new), TIME_TO_UNDO)?;
-        }
-        let has_new_network = now.networks.iter().any(|id| !before.networks.contains(id));
-        if has_new_network && before.containers.is_empty() && others.is_empty() {
-            tidy(self.step("down"), TIME_TO_UNDO)?;
+    /// Names the services that have started since `before`, and leaves them running.
+    ///
+    /// `run` starts the services that the sandbox depends on, but so may the user or another launch, and
+    /// `up` takes over a running service without a trace. Nothing proves that one is launch's to remove.
+    fn report_started(&self, before: &[String]) -> anyhow::Result<()> {
+        let mut started = self.running_services(&tidy(self.step("ps --all --quiet"), TIME_TO_UNDO)?)?;
+        started.retain(|id| !before.contains(id));
+        if !started.is_empty() {
+            let names = self.engine.step("inspect").with(["--format", "{{.Name}}"]).with(started);
+            let names = tidy(names, TIME_TO_UNDO)?;
+            let names: Vec<_> = names.lines().map(|name| name.trim_start_matches('/')).collect();
+            say(format!("left running, as `compose run` leaves a project's services: {}", names.join(", ")));
         }
         Ok(())
     }
@@ -151,9 +135,9 @@ impl Wrapper for Compose {
             let (flags, inner) = (self.flags.clone(), self.inner.clone());
             return Exec { engine: project.engine, flags, container, inner }.audit(session, site);
         }
-        let before = project.survey(&session.runner.prepare(project.step("ps --all --quiet"))?)?;
+        let before = project.running_services(&session.runner.prepare(project.step("ps --all --quiet"))?)?;
         stock_volume(&project.engine, session).context("cannot copy probe in")?;
-        session.remove_later("a service of the compose project".into(), move || project.restore(&before));
+        session.remove_later("a service of the compose project".into(), move || project.report_started(&before));
         self.project.engine.remove_later(session, name);
 
         let folder = session.path_in("/");
