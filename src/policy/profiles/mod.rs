@@ -13,13 +13,13 @@ pub struct Profile {
 
 enum MadeFor {
     Family(Family),
-    /// By a part of its name.
-    Runtime(&'static str),
+    /// By a part of any one of these names.
+    Runtime(&'static [&'static str]),
 }
 
 pub static DEFAULT: &Profile = &ALL[0];
 
-pub static ALL: [Profile; 5] = [
+pub static ALL: [Profile; 7] = [
     Profile { name: "container", text: include_str!("container.toml"), made_for: None },
     Profile { name: "strict", text: include_str!("strict.toml"), made_for: None },
     Profile {
@@ -30,12 +30,22 @@ pub static ALL: [Profile; 5] = [
     Profile {
         name: "docker-sandbox",
         text: concat!(include_str!("docker-sandbox.toml"), include_str!("guest.toml")),
-        made_for: Some(MadeFor::Runtime("Docker Sandboxes")),
+        made_for: Some(MadeFor::Runtime(&["Docker Sandboxes"])),
     },
     Profile {
         name: "claude-code",
-        text: include_str!("claude-code.toml"),
-        made_for: Some(MadeFor::Runtime("Claude Code")),
+        text: concat!(include_str!("claude-code.toml"), include_str!("host-root.toml")),
+        made_for: Some(MadeFor::Runtime(&["Claude Code"])),
+    },
+    Profile {
+        name: "codex",
+        text: concat!(include_str!("codex.toml"), include_str!("host-root.toml")),
+        made_for: Some(MadeFor::Runtime(&["Codex"])),
+    },
+    Profile {
+        name: "process",
+        text: concat!(include_str!("process.toml"), include_str!("host-root.toml")),
+        made_for: Some(MadeFor::Runtime(&["bubblewrap", "Firejail"])),
     },
 ];
 
@@ -54,7 +64,9 @@ impl Profile {
 pub fn made_for(sandbox: &Sandbox) -> Option<&'static Profile> {
     ALL.iter().rfind(|profile| match profile.made_for {
         Some(MadeFor::Family(family)) => sandbox.family == family,
-        Some(MadeFor::Runtime(name)) => sandbox.runtime.as_ref().is_some_and(|it| it.name.contains(name)),
+        Some(MadeFor::Runtime(names)) => {
+            sandbox.runtime.as_ref().is_some_and(|it| names.iter().any(|name| it.name.contains(name)))
+        }
         None => false,
     })
 }
