@@ -38,9 +38,15 @@ fn removes_only_what_it_made(lab: &Lab, program: &str) {
     // During the audit the user starts one service, and takes over the one that `run` started.
     let gate = lab.folder("gate", &[]);
     let waits = "sh -c 'touch /gate/started; until [ -e /gate/open ]; do sleep 0.1; done; exec {}'";
-    let audit = start(lab, &format!("{QUICK} --start-timeout 300s"), &format!("{compose} run -v {gate}:/gate agent {waits}"));
+    let audit = start(
+        lab,
+        &format!("{QUICK} --start-timeout 300s"),
+        &format!("{compose} run -v {gate}:/gate agent {waits}"),
+    );
     lab.wait_until(&format!("test -e {gate}/started"));
-    lab.sh(&format!("{compose} up -d web sidecar; {compose} exec -T web touch /data/kept; touch {gate}/open"));
+    lab.sh(&format!(
+        "{compose} up -d web sidecar; {compose} exec -T web touch /data/kept; touch {gate}/open"
+    ));
     let output = audit.wait();
     output.complains("left running").complains("sidecar").report().has_status("priv.root", "pass");
     leaves_nothing(lab);

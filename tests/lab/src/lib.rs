@@ -27,6 +27,7 @@
 //! | shell commands, daemons, folders and the image | [`Lab`] |
 //! | real and mock servers on the host, in the world or on a neighbour | [`Machine`], [`mock`], [`dns`] |
 //! | running probe or anything else in a sandbox | [`Sandbox`], [`Container`], [`Bubblewrap`], [`Gvisor`] |
+//! | a developer's machine, with srt, Codex or Landlock | [`Workstation`] |
 //! | a VM, or a kernel of one's own | [`Guest`] |
 //! | assertions | [`Report`], [`Finding`], [`Output`] |
 //!
@@ -50,6 +51,7 @@ mod seal;
 mod services;
 mod sys;
 mod tls;
+mod workstation;
 mod world;
 
 pub use capture::{Capture, Packet};
@@ -65,6 +67,7 @@ pub use sandbox::{Bubblewrap, Container, Gvisor, Sandbox};
 pub use seal::{BINARY_VARIABLE, DEADLINE_VARIABLE, by_hand};
 pub use services::{SLIRP_HOST, SLIRP_RESOLVER};
 pub use tls::Certificate;
+pub use workstation::{Confined, HOME, PROJECT, Workstation};
 
 /// The host, as sandboxes on its bridge see it.
 pub const HOST: &str = "192.0.2.1";

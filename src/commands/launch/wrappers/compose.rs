@@ -137,7 +137,8 @@ impl Wrapper for Compose {
         }
         let before = project.running_services(&session.runner.prepare(project.step("ps --all --quiet"))?)?;
         stock_volume(&project.engine, session).context("cannot copy probe in")?;
-        session.remove_later("a service of the compose project".into(), move || project.report_started(&before));
+        session
+            .remove_later("a service of the compose project".into(), move || project.report_started(&before));
         self.project.engine.remove_later(session, name);
 
         let folder = session.path_in("/");

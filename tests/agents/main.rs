@@ -1,0 +1,3 @@
+//! The sandboxes that agents bring with them, on a developer's machine.
+
+mod workstation;
