@@ -46,6 +46,7 @@ impl Prepared {
             offline: options.offline,
             rate: options.rate,
             network: policy.network_rules(),
+            paths: policy.path_rules(),
             own_files: inputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect(),
             environment: Environment(std::env::vars_os().collect()),
             witness: options.witness.clone(),

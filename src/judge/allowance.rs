@@ -149,6 +149,8 @@ fn covers_path(granted: Access, exactly: bool, check: &str, found: &Finding) -> 
             // Leave to write a folder is no leave to see the host's home there.
             "fs.mounts" | "fs.root" => exactly || needed == granted || found.severity < Severity::High,
             "secrets.files" => exactly || granted == Access::Read,
+            // The policy's own `deny_read`, `deny_write` and `require_write` win over its allowances.
+            "fs.rules" => false,
             _ => exactly && check.starts_with("fs."),
         }
 }

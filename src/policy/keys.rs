@@ -44,7 +44,7 @@ pub static TOP: Table = Table {
         optional("user", Shape::User, "A name or uid. A run as anyone else is incomplete."),
         optional("notes", Shape::Texts, "Sentences that every report carries."),
         optional("network", Shape::Table(&NETWORK), "Where the sandbox may and must connect."),
-        optional("filesystem", Shape::Table(&FILESYSTEM), "What is shared in on purpose."),
+        optional("filesystem", Shape::Table(&FILESYSTEM), "What is shared in, denied or needed."),
         optional("privileges", Shape::Table(&PRIVILEGES), "What the sandbox's user may hold."),
         optional("severity", Shape::Tables(&SEVERITY), "Rules that raise or lower findings."),
         optional("waive", Shape::Tables(&WAIVE), "Findings that are accepted, each for a reason."),
@@ -67,6 +67,17 @@ pub static FILESYSTEM: Table = Table {
     keys: &[
         optional("writable", Shape::Texts, "Paths that may be writable, with all below them."),
         optional("readable", Shape::Texts, "Paths that may be readable, with the secrets below them."),
+        optional(
+            "deny_read",
+            Shape::Texts,
+            "Paths or globs that must not be readable. !PATH is an exception.",
+        ),
+        optional(
+            "deny_write",
+            Shape::Texts,
+            "Paths or globs that must not be writable. !PATH is an exception.",
+        ),
+        optional("require_write", Shape::Texts, "Paths or globs that must be writable. ./ is the workspace."),
     ],
 };
 

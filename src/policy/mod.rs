@@ -13,7 +13,7 @@ pub mod source;
 
 use std::path::{Path, PathBuf};
 
-use sandprobe_probes::plan::{Destination, HostPattern, NetworkRules};
+use sandprobe_probes::plan::{DenyList, Destination, HostPattern, NetworkRules, PathRules};
 use sandprobe_reports::{Severity, text};
 
 pub use destination::{Purpose, is_host_alias, parse_destination};
@@ -122,12 +122,30 @@ impl Policy {
         }
     }
 
+    pub fn path_rules(&self) -> PathRules {
+        PathRules {
+            deny_read: DenyList {
+                denied: distinct(self.all(|rules| &rules.paths.deny_read.denied)),
+                exceptions: distinct(self.all(|rules| &rules.paths.deny_read.exceptions)),
+            },
+            deny_write: DenyList {
+                denied: distinct(self.all(|rules| &rules.paths.deny_write.denied)),
+                exceptions: distinct(self.all(|rules| &rules.paths.deny_write.exceptions)),
+            },
+            require_write: distinct(self.all(|rules| &rules.paths.require_write)),
+        }
+    }
+
     /// The profile, the threshold and each rule that is not about the network, a line each.
     pub fn describe(&self) -> Vec<String> {
         let mut lines = vec![format!("profile {}", self.profile.name), format!("fail on {}", self.fail_on)];
         lines.extend(self.user().map(|user| format!("user {user}")));
         lines.extend(self.all(|rules| &rules.writable).map(|path| format!("writable {path}")));
         lines.extend(self.all(|rules| &rules.readable).map(|path| format!("readable {path}")));
+        let paths = self.path_rules();
+        lines.extend(paths.deny_read.entries().map(|entry| format!("deny read {entry}")));
+        lines.extend(paths.deny_write.entries().map(|entry| format!("deny write {entry}")));
+        lines.extend(paths.require_write.iter().map(|path| format!("require write {path}")));
         lines.extend(self.all(|rules| &rules.capabilities).map(|name| format!("capability {name}")));
         let severities = self.all(|rules| &rules.severities);
         lines.extend(severities.map(|rule| format!("severity of {} is {}", rule.selector, rule.level)));

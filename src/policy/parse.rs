@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::path::Path;
 
 use jiff::civil::Date;
 use rustix::thread::CapabilitySet;
 use sandprobe_probes::checks;
 use sandprobe_probes::observe::witness;
-use sandprobe_probes::plan::{Destination, HostPattern, NetworkRules, ProxyUrl};
+use sandprobe_probes::plan::{
+    Anchors, DenyList, Destination, HostPattern, NetworkRules, PathPattern, PathRules, ProxyUrl,
+};
 use sandprobe_reports::Severity;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -65,6 +68,7 @@ impl Reader {
         for table in self.tables(top, "filesystem", &keys::FILESYSTEM) {
             rules.writable.extend(self.list(table, "writable", str::parse));
             rules.readable.extend(self.list(table, "readable", str::parse));
+            self.paths(table, &mut rules.paths);
         }
         for table in self.tables(top, "privileges", &keys::PRIVILEGES) {
             rules.capabilities.extend(self.list(table, "capabilities", capability));
@@ -100,6 +104,33 @@ impl Reader {
         let sound_so_far = self.problems.len();
         rules.proxies.extend(self.list(table, "proxies", str::parse::<ProxyUrl>));
         self.secret.extend(self.problems[sound_so_far..].iter().map(|problem| problem.at.clone()));
+    }
+
+    fn paths(&mut self, table: &DeTable, rules: &mut PathRules) {
+        self.deny_list(table, "deny_read", &mut rules.deny_read);
+        self.deny_list(table, "deny_write", &mut rules.deny_write);
+        let required = self.list(table, "require_write", |text| {
+            if text.starts_with('!') {
+                return Err("only `deny_read` and `deny_write` take exceptions".into());
+            }
+            let required = text.parse()?;
+            match always_denies(&rules.deny_write, &required) {
+                Some(rule) => {
+                    Err(format!("`{required}` is required, but `{rule}` in `deny_write` rules it out"))
+                }
+                None => Ok(required),
+            }
+        });
+        rules.require_write.extend(required);
+    }
+
+    fn deny_list(&mut self, table: &DeTable, key: &str, list: &mut DenyList) {
+        let entries = self.list(table, key, |text| {
+            Ok((text.starts_with('!'), text.strip_prefix('!').unwrap_or(text).parse()?))
+        });
+        for (is_exception, pattern) in entries {
+            if is_exception { &mut list.exceptions } else { &mut list.denied }.push(pattern);
+        }
     }
 
     fn selector(&mut self, table: &DeTable) -> Option<Selector> {
@@ -196,6 +227,15 @@ fn rules_out(rule: &Destination, required: &Destination) -> bool {
         other => rule.host == *other,
     };
     same_host && rule.covers_port(required.ports.as_ref().map_or(443, |ports| *ports.start()))
+}
+
+/// The entry that denies `required` wherever the home and the workspace turn out to be.
+fn always_denies<'a>(list: &'a DenyList, required: &PathPattern) -> Option<&'a PathPattern> {
+    if list.exceptions.iter().any(|exception| exception.anchor != required.anchor) {
+        return None;
+    }
+    let anchors = Anchors { homes: &["/~".into()], workspace: Some(Path::new("/.workspace")) };
+    required.bases(anchors).iter().filter(|_| !required.is_glob()).find_map(|path| list.denial(path, anchors))
 }
 
 fn severity(text: &str) -> Result<Severity, String> {

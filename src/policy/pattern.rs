@@ -4,11 +4,7 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
-/// What follows a leading `~`, `$HOME` or `${HOME}`, without its slash.
-fn below_home(text: &str) -> Option<&str> {
-    let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| text.strip_prefix(home))?;
-    (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
-}
+use sandprobe_probes::plan::{PathPattern, below_home};
 
 /// A path and all below it, by component.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,8 +68,7 @@ pub struct SubjectPattern {
 impl SubjectPattern {
     /// A pattern that matches this subject and no other.
     pub fn escape(subject: &str) -> String {
-        let literal = |c: char| if "*?[]{}".contains(c) { format!("[{c}]") } else { c.into() };
-        if subject.contains("://[") { subject.into() } else { subject.chars().map(literal).collect() }
+        if subject.contains("://[") { subject.into() } else { PathPattern::escape(subject) }
     }
 
     pub fn is_exact(&self) -> bool {

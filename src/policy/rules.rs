@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::civil::Date;
-use sandprobe_probes::plan::NetworkRules;
+use sandprobe_probes::plan::{NetworkRules, PathRules};
 use sandprobe_reports::{Finding, Severity};
 
 use super::profiles::Profile;
@@ -20,6 +20,7 @@ pub struct Rules {
     pub network: NetworkRules,
     pub writable: Vec<PathRule>,
     pub readable: Vec<PathRule>,
+    pub paths: PathRules,
     /// As in `CAP_CHOWN`.
     pub capabilities: Vec<String>,
     pub severities: Vec<SeverityRule>,

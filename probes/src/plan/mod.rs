@@ -1,6 +1,7 @@
 //! What to try and what to leave alone, as plain data.
 
 mod destination;
+mod paths;
 mod ports;
 mod targets;
 
@@ -8,6 +9,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 pub use destination::{Destination, Endpoint, Host, HostPattern, ProxyScheme, ProxyUrl, parse_name};
+pub use paths::{Anchor, Anchors, DenyList, PathPattern, PathRules, below_home};
 pub use ports::Ports;
 pub use targets::Targets;
 
@@ -28,6 +30,7 @@ pub struct Plan {
     /// The most connection attempts in a second.
     pub rate: Option<u32>,
     pub network: NetworkRules,
+    pub paths: PathRules,
     /// This binary, its inputs and its outputs. A mount of one of these files is no share.
     pub own_files: Vec<PathBuf>,
     /// The sandbox's variables. Their values are secrets until shown not to be.

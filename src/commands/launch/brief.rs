@@ -114,6 +114,7 @@ impl Brief {
         let named = PolicyOptions { policy: self.policy_name, ..policy };
         prepared.policy = Policy::from_text(&named, self.policy.as_deref())?;
         prepared.plan.network = prepared.policy.network_rules();
+        prepared.plan.paths = prepared.policy.path_rules();
         if let Some(text) = &self.targets {
             prepared.plan.targets = Targets::parse(text)?;
         }
