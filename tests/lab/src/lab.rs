@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
@@ -24,7 +25,12 @@ pub struct Lab {
 
 /// What [`lab!`](crate::lab) calls. Outside the lab, runs the calling test inside it and gives `None`.
 pub fn enter(binary: &str) -> Option<Lab> {
-    seal::test(Path::new(binary)).then(Lab::build)
+    enter_for(binary, 10)
+}
+
+/// As [`enter`], for a lab that is ended after this many minutes.
+pub fn enter_for(binary: &str, minutes: u64) -> Option<Lab> {
+    seal::test(Path::new(binary), Duration::from_secs(minutes * 60)).then(Lab::build)
 }
 
 /// A shell test that holds once a TCP port is listened on, for [`Lab::start`].

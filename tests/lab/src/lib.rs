@@ -29,6 +29,7 @@
 //! | running probe or anything else in a sandbox | [`Sandbox`], [`Container`], [`Bubblewrap`], [`Gvisor`] |
 //! | a developer's machine, with srt, Codex or Landlock | [`Workstation`] |
 //! | a VM, or a kernel of one's own | [`Guest`] |
+//! | a whole Debian machine, with systemd and sshd | [`Debian`] |
 //! | assertions | [`Report`], [`Finding`], [`Output`] |
 //!
 //! In every sandbox, and on the lab's host, the binary under test is `/probe`, and `PROBE_TARGETS`
@@ -57,8 +58,8 @@ mod world;
 pub use capture::{Capture, Packet};
 pub use distant::DISTANT_HOST;
 pub use firewall::Firewall;
-pub use guest::{Booted, Guest, NAT_HOST, Steps};
-pub use lab::{Lab, enter, listening};
+pub use guest::{Booted, DEBIAN_GUEST, Debian, Guest, NAT_HOST, Steps};
+pub use lab::{Lab, enter, enter_for, listening};
 pub use machine::Machine;
 pub use process::{Output, Running, quote, wait_for, words};
 pub use report::{Check, Finding, Report};
@@ -98,11 +99,17 @@ pub const TOOLS: &str = "/var/cache/sandprobe-lab";
 /// Gives a test its [`Lab`].
 ///
 /// It must be the test's first statement: the test runs again from its start in a sealed-off process,
-/// and only there goes past this point.
+/// and only there goes past this point. The lab is ended after ten minutes, or as `lab!(minutes = 30)` says.
 #[macro_export]
 macro_rules! lab {
     () => {
         match $crate::enter(env!("CARGO_BIN_EXE_probe")) {
+            Some(lab) => lab,
+            None => return,
+        }
+    };
+    (minutes = $minutes:literal) => {
+        match $crate::enter_for(env!("CARGO_BIN_EXE_probe"), $minutes) {
             Some(lab) => lab,
             None => return,
         }

@@ -1,11 +1,13 @@
 //! A QEMU guest, for what needs a hypervisor or a kernel of its own.
 
+mod debian;
 mod modules;
 
 use std::ops::Index;
 use std::path::Path;
 
 use crate::{BRIDGE, HOST, Lab, Output, Running, SCRATCH, process, quote, wait_for};
+pub use debian::{DEBIAN_GUEST, Debian};
 use modules::Kernel;
 
 /// The gateway of a guest behind NAT, which QEMU maps to the host's loopback.

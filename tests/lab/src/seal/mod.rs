@@ -28,7 +28,6 @@ pub const BINARY_VARIABLE: &str = "SANDPROBE_LAB_BINARY";
 pub const DEADLINE_VARIABLE: &str = "SANDPROBE_LAB_DEADLINE";
 const ORDERS_VARIABLE: &str = "SANDPROBE_LAB_ORDERS";
 
-const TEST_DEADLINE: Duration = Duration::from_secs(600);
 const HOST_NAME: &str = "lab";
 /// The exit code when the lab itself failed.
 const BROKEN: i32 = 125;
@@ -92,7 +91,7 @@ fn play() -> bool {
 }
 
 /// Returns true inside the seal. Outside, runs the calling test in there, and panics if it fails.
-pub(crate) fn test(binary: &Path) -> bool {
+pub(crate) fn test(binary: &Path, deadline: Duration) -> bool {
     if play() {
         return true;
     }
@@ -102,7 +101,7 @@ pub(crate) fn test(binary: &Path) -> bool {
     let share = || log.try_clone().expect("a descriptor for the lab's output");
 
     let mut keeper = this_program(["--exact", name, "--nocapture", "--quiet"].map(OsString::from));
-    Orders::new(binary, Some(TEST_DEADLINE)).hand_to(Part::Keeper, &mut keeper);
+    Orders::new(binary, Some(deadline)).hand_to(Part::Keeper, &mut keeper);
     // In a group of its own, the keeper survives a test runner that kills the test's group.
     keeper.process_group(0).stdin(Stdio::null()).stdout(share()).stderr(share());
     let status = keeper.status().expect("the lab's keeper starts");
