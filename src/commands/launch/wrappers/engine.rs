@@ -59,7 +59,7 @@ impl Engine {
             None => (!is_here).then(|| format!("the engine runs on {name}")),
         };
         let machine = fact("/Architecture", "/host/arch").map(String::from);
-        Ok(Site { elsewhere, machine, is_podman: info.get("host").is_some() })
+        Ok(Site { elsewhere, machine, is_podman: info.get("host").is_some(), ..Site::default() })
     }
 
     /// Copies the parcel to the file `path` of a container, on any machine, as root's.

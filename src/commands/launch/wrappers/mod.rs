@@ -39,6 +39,8 @@ pub struct Site {
     /// The processor's architecture, if it is known.
     pub machine: Option<String>,
     pub is_podman: bool,
+    /// Addresses of the sandbox's host that the sandbox cannot find by itself, such as a pod's node.
+    pub hosts: Vec<std::net::IpAddr>,
 }
 
 const PROGRAMS: &[&str] = &["docker", "podman", "podman-remote", "docker-compose", "bwrap", "ssh", "kubectl"];
