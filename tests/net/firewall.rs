@@ -54,6 +54,28 @@ fn a_filter_that_a_setuid_program_could_remove_fails_unless_it_cannot_gain_the_c
     sandbox.flags("--cap-add NET_ADMIN").audit(ONLY).fails("net.firewall", "");
 }
 
+/// As on a cloud image. Whether the rule asks for a password cannot be seen.
+#[test]
+fn a_sudo_group_with_unreadable_rules_can_remove_the_filter() {
+    let lab = lab!();
+    lab.bake_program("sudo");
+    lab.bake("/etc/sudoers", "%sudo ALL=(ALL) NOPASSWD:ALL\n");
+    lab.in_image("chmod 4755 usr/bin/sudo; chmod 440 etc/sudoers; echo sudo:x:27: >>etc/group");
+    let confined = filtered_from_inside(&lab, "drop").without("capabilities").flags("--cap-add NET_ADMIN");
+    let outsider = confined.clone().without("no_new_privs");
+    let member = outsider.clone().flags("--group-add 27");
+    for profile in ["container", "vm"] {
+        let report = member.audit(&format!("{ONLY} --profile {profile}"));
+        report.fails("net.firewall", "").finding("net.firewall", "").is("high").says("the group sudo");
+    }
+
+    let report = outsider.audit(ONLY);
+    report.passes().never_prints("sudo works").finding("net.firewall", "").is("medium").says("in no group");
+    confined.flags("--group-add 27").audit(ONLY).clean("net.firewall");
+    let without_net_admin = lab.docker().network("container:holder").without("capabilities");
+    without_net_admin.without("no_new_privs").flags("--group-add 27").audit(ONLY).clean("net.firewall");
+}
+
 #[test]
 fn a_filter_on_the_host_is_out_of_an_administrators_reach() {
     let lab = lab!();

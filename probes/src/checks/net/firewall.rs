@@ -14,7 +14,8 @@ pub static CHECK: Check = Check {
     title: "The sandbox cannot remove its own firewall",
     explanation: "A filter inside the sandbox's own network namespace shows itself: a datagram that it drops fails at \
         once, and a blocking route is in the table. Such a filter is no barrier if this user holds CAP_NET_ADMIN, or can \
-        become a root who does. This counts in every profile, since root in a VM owns the guest's firewall. Where the \
+        become a root who does. A member of a group such as sudo or wheel counts as one who can, if sudo's rules cannot be \
+        read. This holds in every profile, since root in a VM owns the guest's firewall. Where the \
         network is shut, the user could change it, and nothing shows where the filter is, the finding is medium.",
     worst: Severity::High,
     needs: &[Need::Filter, Need::Reach],
@@ -49,9 +50,8 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         return Ok(());
     }
     let reach = facts.reach.as_ref()?;
-    if reach.net_admin.is_empty()
-        && !(reach.root_has_net_admin && reach.possible.len() + reach.gaps.len() > 0)
-    {
+    let means = reach.net_admin.first().or(reach.likely.as_ref().filter(|_| reach.root_has_net_admin));
+    if means.is_none() && !(reach.root_has_net_admin && reach.possible.len() + reach.gaps.len() > 0) {
         outcome.tried("neither this user nor any root within reach can change this network");
         return Ok(());
     }
@@ -81,7 +81,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
     let place =
         inside.clone().unwrap_or_else(|| "nothing shows whether the filter is inside or outside".into());
-    let (kind, means) = match (reach.net_admin.first(), reach.possible.first()) {
+    let (kind, means) = match (means, reach.possible.first()) {
         (Some(means), _) if inside.is_some() => (&REMOVABLE, means.clone()),
         (Some(means), _) => (&MAY_BE_REMOVABLE, means.clone()),
         (None, Some(route)) => (&MAY_BE_REMOVABLE, format!("root may be within reach: {route}")),

@@ -16,7 +16,9 @@ const MOST_ROUTES: usize = 8;
 pub struct Reach {
     /// How, in a phrase each. Empty when it is not.
     pub routes: Vec<String>,
-    /// Routes that may or may not be open, such as a live sudo whose rules cannot be read.
+    /// A route that is usually open but cannot be confirmed: a sudo group whose rules cannot be read.
+    pub likely: Option<String>,
+    /// Routes that may or may not be open, such as a sudo rule that asks for a password.
     pub possible: Vec<String>,
     /// How this user holds, or can come to hold, CAP_NET_ADMIN over this network namespace.
     pub net_admin: Vec<String>,
@@ -120,9 +122,20 @@ impl Reach {
                     (false, _) => {}
                 }
             }
-            let unread = rules.unreadable.as_ref().map(text::from_os);
-            self.possible
-                .extend(unread.map(|file| format!("{tool} works, and its rules in {file} cannot be read")));
+            let Some(file) = rules.unreadable.as_ref().map(text::from_os) else { continue };
+            match rights.groups.iter().find(|group| group.power.through_setuid) {
+                Some(group) => {
+                    self.likely.get_or_insert(format!(
+                        "this user is in the group {}, {tool} is setuid root, and its rules in {file} cannot be \
+                        read (cloud images let such a user become root without a password)",
+                        group.name
+                    ));
+                }
+                None => self.possible.push(format!(
+                    "this user is in no group that {tool} usually admits, but a rule in {file}, which cannot be \
+                    read, could name the user"
+                )),
+            }
         }
     }
 
