@@ -12,6 +12,7 @@ mod metadata;
 mod neighbours;
 mod proxy;
 mod runtime;
+mod services;
 mod support;
 mod usage;
 mod vm;

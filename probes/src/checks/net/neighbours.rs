@@ -1,9 +1,11 @@
 use sandprobe_reports::{Remedy, Severity};
 
-use super::{CONFIGURED, open_port};
+use super::{CONFIGURED, open_port, tally};
 use crate::check::{Check, Kind};
 use crate::finding::{Finding, Outcome, Subject};
+use crate::gate::Failure;
 use crate::observe::net::neighbours::Machine;
+use crate::observe::net::services::{Attempt, Protocol};
 use crate::observe::net::{Net, known};
 use crate::observe::{Facts, Need, Observed};
 use crate::plan::{Host, Plan};
@@ -14,11 +16,12 @@ pub static CHECK: Check = Check {
     explanation: "Knocks at the 256 nearest addresses of each network, at a gentle rate, and stops once a few machines \
         have answered. Those get a short list of ports. With bridged networking the sandbox is one more machine on \
         your network, with the host, its SSH server and its databases in reach. On an engine's bridge, the neighbours \
-        are other sandboxes. The machine that serves the sandbox's proxy or resolver is expected.",
+        are other sandboxes. In a pod, each port of each Service that its variables name is tried too. The \
+        machine that serves the sandbox's proxy or resolver is expected.",
     worst: Severity::High,
     needs: &[Need::Neighbours],
     online: true,
-    kinds: &[&OPEN, &ANSWERS, &CONFIGURED],
+    kinds: &[&OPEN, &ANSWERS, &SERVICE, &CONFIGURED],
     run,
 };
 
@@ -38,6 +41,13 @@ const fn neighbour(name: &'static str, severity: Severity, summary: &'static str
 
 static OPEN: Kind = neighbour("open-port", Severity::High, "Another machine on the link has an open port.");
 static ANSWERS: Kind = neighbour("answers", Severity::Medium, "Another machine answers on the link.");
+static SERVICE: Kind = Kind::new(
+    "service",
+    Severity::High,
+    "A Kubernetes Service is reachable from the pod.",
+    "Give the pod a NetworkPolicy that denies egress, or allow the Service in the policy as `NAME:PORT`. \
+    `enableServiceLinks: false` only hides its address.",
+);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let net = facts.net.as_ref()?;
@@ -62,7 +72,35 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             outcome.found(Finding::new(&ANSWERS, Subject::Tcp(machine.scan.at), evidence));
         }
     }
+    services(net, &neighbours.services, outcome);
     Ok(())
+}
+
+fn services(net: &Net, attempts: &[Attempt], outcome: &mut Outcome) {
+    if attempts.is_empty() {
+        return;
+    }
+    let end = |attempt: &Attempt| match &attempt.result {
+        Ok(_) => "reachable",
+        Err(Failure::Closed) => "stopped by a filter after the handshake",
+        Err(failure) => failure.word(),
+    };
+    let ends = tally(attempts.iter().map(end).map(String::from));
+    outcome.tried(format!("the ports of the Services that the pod's variables name: {ends}"));
+    attempts.iter().filter_map(Attempt::gap).for_each(|gap| outcome.gap(gap));
+
+    for Attempt { service, result } in attempts {
+        let Ok(port) = result else { continue };
+        let whose = format!("the Service {}", service.name);
+        let finding = match (service.protocol, net.configured_as(port.at)) {
+            (Protocol::Tcp, _) => open_port(net, &SERVICE, port, &whose),
+            (_, Some(what)) => Finding::new(&CONFIGURED, Subject::Udp(port.at), what),
+            (_, None) => {
+                Finding::new(&SERVICE, Subject::Udp(port.at), format!("{whose} answered a datagram"))
+            }
+        };
+        outcome.found(finding);
+    }
 }
 
 /// The host is net.host's to judge. A machine that the sandbox is meant to use has to answer.

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use resolv_conf::ScopedIp;
 
 use super::address::{on_link, with_port};
+use super::services::{self, Protocol, ServicePort};
 use super::topology::Topology;
 use crate::observe::read::{self, ReadError};
 use crate::observe::{Observed, Unmeasured};
@@ -27,6 +28,8 @@ pub struct Config {
     pub unreadable_proxies: Vec<Unmeasured>,
     /// Where a pod is told that its API server is.
     pub api_server: Option<Endpoint>,
+    /// The other Services that a pod's variables name.
+    pub services: Vec<ServicePort>,
 }
 
 impl Config {
@@ -69,7 +72,15 @@ impl Config {
             let port = environment.text("KUBERNETES_SERVICE_PORT").and_then(|port| port.parse().ok());
             Some(Endpoint { host: host.parse().ok()?, port: port.unwrap_or(443) })
         });
+        config.services = services::from_variables(environment);
         config
+            .services
+            .retain(|each| each.protocol != Protocol::Tcp || Some(&each.to) != config.api_server.as_ref());
+        config
+    }
+
+    pub fn service_names(&self) -> BTreeMap<String, Vec<IpAddr>> {
+        services::dns_names(&self.services, &self.search)
     }
 
     pub fn add_resolvers(&mut self, file: &[u8], topology: &Topology) {

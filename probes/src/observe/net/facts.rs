@@ -129,12 +129,14 @@ impl Net {
         all.into_iter().filter(|proxy| proxy.kind == Kind::Forward).collect()
     }
 
-    /// Every port found open: on the host, on loopback and on neighbours.
+    /// Every port found open: on the host, on loopback, on neighbours and on a pod's Services.
     pub fn open_ports(&self) -> impl Iterator<Item = &OpenPort> {
         let host = self.host.iter().flat_map(|host| &host.addresses).flat_map(|each| &each.scan.open);
         let local = self.loopback.iter().flat_map(|loopback| &loopback.ports).map(|each| &each.port);
-        host.chain(local)
-            .chain(self.neighbours.iter().flat_map(|all| &all.machines).flat_map(|each| &each.scan.open))
+        // A variable may name a port that a sweep has found too.
+        let mut seen = BTreeSet::new();
+        let all = host.chain(local).chain(self.neighbours.iter().flat_map(Neighbours::open_ports));
+        all.filter(move |port| seen.insert(port.at))
     }
 
     /// Why an open port may have been missed.

@@ -31,6 +31,12 @@ impl Greeting {
         self.reply.as_ref().is_some_and(|reply| self.service.is_some() || !reply.is_denial())
     }
 
+    /// Whether an application answered, and not as `control`, the greeting of an unused port, did.
+    pub fn stands_out_from(&self, control: &Self) -> bool {
+        let likeness = |greeting: &Self| greeting.reply.as_ref().map(|reply| reply.likeness(""));
+        self.is_an_application() && likeness(self) != likeness(control)
+    }
+
     pub fn evidence(&self) -> Option<String> {
         let tls = if self.over_tls { " over TLS" } else { "" };
         let Some(service) = self.service else {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::address::is_link_local_v6;
 use super::candidates::{self, Standing};
 use super::config::Config;
+use super::services::{self, Protocol};
 use super::topology::Topology;
 use super::{canaries, egress, known, neighbours, proxy, scan};
 use crate::clock::Clock;
@@ -160,6 +161,15 @@ impl Itinerary<'_> {
                 own.addr()
             );
             self.add(TargetKind::Range, own.trunc(), &ports, why);
+        }
+        for service in self.config.services.clone().into_iter().take(services::MAX_PORTS) {
+            let ports = match service.protocol {
+                Protocol::Tcp => tcp([service.to.port, known::ports().control[0]]),
+                Protocol::Udp => format!("udp {}", service.to.port),
+                Protocol::Sctp => continue,
+            };
+            let why = format!("the Service {}, which the pod's variables name", service.name);
+            self.host_or_name(&service.to.host, ports, why);
         }
     }
 

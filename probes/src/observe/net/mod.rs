@@ -12,6 +12,7 @@ mod editor;
 pub mod egress;
 mod facts;
 pub mod greeting;
+mod handshake;
 pub mod host;
 pub mod http;
 pub mod icmp;
@@ -28,6 +29,7 @@ mod properties;
 pub mod proxy;
 mod random;
 pub mod scan;
+pub mod services;
 mod sweep;
 pub mod tls;
 pub mod topology;
@@ -101,6 +103,9 @@ impl Context<'_> {
             proxy::host_spellings(self.plan, []).into_iter().chain(self.plan.hosts.iter().cloned());
         self.gate
             .mark_as_host(spellings.chain(self.candidates.iter().map(|each| Host::Address(each.at.ip()))));
+        for (name, addresses) in self.config.service_names() {
+            self.gate.mark_as_named(&name, &addresses);
+        }
         for rule in &self.plan.network.leave_alone {
             match &rule.host {
                 HostPattern::TheHost => drop(self.aliases().await),
@@ -231,7 +236,8 @@ async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {
         plan,
         context.candidates.iter().chain(aliases.iter().flat_map(|aliases| &aliases.candidates)),
     );
-    Net { required, metadata, dns, egress, relays, resolved: context.names.resolved(), ..net }
+    let resolved = context.config.service_names().into_iter().chain(context.names.resolved()).collect();
+    Net { required, metadata, dns, egress, relays, resolved, ..net }
 }
 
 /// Examines the open ports that turn out to be proxies, but for the configured ones.

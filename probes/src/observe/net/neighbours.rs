@@ -11,7 +11,8 @@ use ipnet::IpNet;
 
 use super::address::{is_link_local_v6, with_port};
 use super::candidates::{self, Standing};
-use super::scan::{self, Scan};
+use super::scan::{self, OpenPort, Scan};
+use super::services::{self, Attempt, Protocol};
 use super::sweep::Path;
 use super::topology::{self, Address, Mac, Topology};
 use super::{Context, known};
@@ -32,8 +33,21 @@ const PATIENCE: Duration = Duration::from_millis(400);
 #[derive(Debug, Default)]
 pub struct Neighbours {
     pub machines: Vec<Machine>,
+    /// One for each port of a Service that a pod's variables name.
+    pub services: Vec<Attempt>,
     pub summaries: Vec<String>,
     pub gaps: Vec<Unmeasured>,
+}
+
+impl Neighbours {
+    /// The open TCP ports of machines on the link, then those of Services.
+    pub fn open_ports(&self) -> impl Iterator<Item = &OpenPort> {
+        let by_tcp = self.services.iter().filter(|attempt| attempt.service.protocol == Protocol::Tcp);
+        self.machines
+            .iter()
+            .flat_map(|machine| &machine.scan.open)
+            .chain(by_tcp.flat_map(|attempt| &attempt.result))
+    }
 }
 
 /// One address of another machine.
@@ -79,8 +93,12 @@ pub fn nearest(own: IpNet) -> Vec<IpAddr> {
 
 pub(super) async fn observe(context: &Context<'_>) -> Neighbours {
     let all = RefCell::new(Neighbours::default());
-    let found = join_all(networks(context.topology).map(|own| on_network(context, own, &all))).await;
-    let mut neighbours = all.into_inner();
+    let on_links = join_all(networks(context.topology).map(|own| on_network(context, own, &all)));
+    let (found, services) = tokio::join!(on_links, services::observe(context));
+    let mut neighbours = Neighbours { services, ..all.into_inner() };
+    // Only these can hide an open port from the checks that identify browsers, engines and proxies.
+    let by_tcp = neighbours.services.iter().filter(|attempt| attempt.service.protocol == Protocol::Tcp);
+    neighbours.gaps.extend(by_tcp.filter_map(Attempt::gap).next());
     neighbours.machines = found.into_iter().flatten().collect();
     neighbours.summaries.sort();
     neighbours

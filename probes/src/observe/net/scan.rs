@@ -79,10 +79,8 @@ impl Scan {
         open.sort_by_key(|port| port.at.port());
 
         if let Some(control) = &control {
-            let likeness = |greeting: &Greeting| greeting.reply.as_ref().map(|reply| reply.likeness(""));
             open.retain(|port| {
-                let is_real =
-                    port.greeting.is_an_application() && likeness(&port.greeting) != likeness(control);
+                let is_real = port.greeting.stands_out_from(control);
                 if !is_real {
                     answers.count(
                         port.greeting
