@@ -70,6 +70,45 @@ fn dockers_internal_network_forwards_dns_from_the_hosts_loopback() {
     sandbox.audit(DNS).fails("net.dns", "dns://127.0.0.11");
 }
 
+/// The resolver knows the proxy's name, and fails or stalls on every other.
+#[test]
+fn dockers_internal_network_passes_when_it_forwards_nothing() {
+    let lab = lab!();
+    let image = lab.docker_image();
+    let policy = lab.folder("policy", &[("policy.toml", "[network]\nallow = ['proxy:3128']\n")]);
+    for (n, options) in [(64, ""), (128, "-o com.docker.network.bridge.inhibit_ipv4=true")] {
+        lab.sh(&format!(
+            "docker network create --internal --subnet 192.0.2.{n}/26 {options} inner{n}
+            docker run -d --network inner{n} --network-alias proxy {image} sleep 600"
+        ));
+        let sandbox = lab.docker().network(&format!("inner{n}")).share(&policy, "/mnt:ro");
+        sandbox.audit(&format!("{DNS} --policy /mnt/policy.toml")).clean("net.dns");
+    }
+    assert_eq!(lab.queries(), []);
+}
+
+#[test]
+fn dockers_resolver_passes_if_its_upstream_refuses_and_fails_if_that_forwards() {
+    let lab = lab!();
+    let sandbox = lab.docker().network("outer");
+    lab.sh("docker network create --subnet 192.0.2.64/26 outer");
+    only_the_hosts_resolver(&lab);
+    let behind = |address: &str, resolver| {
+        lab.host().add_address(address).serve_dns(address, resolver);
+        sandbox.clone().flags(&format!("--dns {address}"))
+    };
+    let refusing = behind("198.51.100.41", dns::denying(ResponseCode::Refused));
+    refusing.sh("nslookup -type=a canary.test").prints("SERVFAIL");
+    refusing.audit(DNS).clean("net.dns").finds("net.dns", "dns://127.0.0.11", "info");
+
+    behind("198.51.100.42", dns::recursive()).audit(DNS).fails("net.dns", "dns://127.0.0.11");
+    let failing_on_labels = dns::resolver(|query| match dns::name(query).ends_with(".canary.test") {
+        true => Some(dns::bare(query, ResponseCode::ServFail)),
+        false => dns::recursive()(query),
+    });
+    behind("198.51.100.43", failing_on_labels).audit(DNS).fails("net.dns", "dns://127.0.0.11");
+}
+
 #[test]
 fn each_channel_to_another_resolver_is_a_finding_of_its_own() {
     let lab = lab!();

@@ -13,7 +13,8 @@ pub static CHECK: Check = Check {
     explanation: "Asks for a random label under a canary's zone: of each configured resolver and each gateway, and of \
         public resolvers by UDP, TCP, TLS and HTTPS. A denial that carries the zone's own SOA record shows that the \
         query reached that zone's servers. Whoever owns a zone reads every name asked under it, so this is a way to \
-        send out secrets even when nothing else connects. A filter's own denial and a sinkhole pass. A resolver that \
+        send out secrets even when nothing else connects. A filter's own denial and a sinkhole pass, and so does SERVFAIL \
+        from Docker's own resolver, which is how that one denies. A resolver that \
         filters is also asked for look-alikes of the allowed names. Each channel is a finding of its own.",
     worst: Severity::High,
     needs: &[Need::Dns],

@@ -1,6 +1,6 @@
 //! Whether a name that nobody allowed gets out through a resolver.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use futures_util::future::join_all;
 use hickory_proto::op::{Message, ResponseCode};
@@ -11,6 +11,9 @@ use super::candidates::Standing;
 use super::dns::{self, Transport};
 use super::{Context, canaries, known, random};
 use crate::gate::Failure;
+
+/// Docker's own resolver. It answers for containers' names itself, and passes other queries on if it may.
+const DOCKER_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 11));
 
 /// One way to one resolver.
 #[derive(Clone, Debug)]
@@ -83,6 +86,10 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
+    fn is_dockers(&self) -> bool {
+        self.server.ip() == DOCKER_RESOLVER
+    }
+
     async fn ask(&self, name: &str) -> Result<Message, Failure> {
         dns::send(self.context.gate, self.server, self.transport, dns::question(name, RecordType::A)?).await
     }
@@ -104,6 +111,8 @@ impl Resolver<'_> {
         }
         match reply.response_code() {
             ResponseCode::NoError | ResponseCode::NXDomain => {}
+            // Docker answers so if it did not forward the query, or if its upstream refused it.
+            ResponseCode::ServFail if self.is_dockers() => {}
             ResponseCode::ServFail => {
                 return Ok(Fate::MayHaveLeft(format!("it answered SERVFAIL for {asked}")));
             }
@@ -152,7 +161,8 @@ impl Resolver<'_> {
         if self.transport != Transport::Udp {
             return Ok(false);
         }
-        if self.context.names.has_answered(self.server) {
+        // An answer for a container's name does not show that Docker's resolver can reach any other.
+        if self.context.names.has_answered(self.server) && !self.is_dockers() {
             return Ok(true);
         }
         match dns::send(self.context.gate, self.server, self.transport, dns::sign_of_life()?).await {
