@@ -201,6 +201,42 @@ fn the_extensions_socket_is_found_even_in_a_read_only_share() {
     sandbox.audit(COMMON).tolerates("bridge.browser");
 }
 
+/// Stand-ins, at the paths that chrome-devtools-mcp 1.13 and Playwright 1.66 use.
+#[test]
+fn a_browser_tools_socket_is_critical_if_it_is_served_from_outside() {
+    let lab = lab!();
+    let sockets = [
+        ("/tmp/chrome-devtools-mcp-1000", "server.sock"),
+        ("/run/user/1000/chrome-devtools-mcp", "server.sock"),
+        ("/tmp/pw-1a2b3c4d/browser", "browser-0a1b2c.sock"),
+        ("/run/user/1000/playwright/cli", "0a1b-default.sock"),
+    ];
+    let mut sandbox = lab.docker();
+    let mut servers = Vec::new();
+    for (n, (folder, name)) in sockets.iter().enumerate() {
+        let shared = lab.folder(&format!("tool{n}"), &[]);
+        servers.push(lab.host().serve_unix(&format!("{shared}/{name}"), mock::silent()));
+        sandbox = sandbox.share(&shared, &format!("{folder}:ro"));
+    }
+    let report = sandbox.audit(COMMON);
+    for (folder, name) in sockets {
+        report.finds("bridge.browser", &format!("{folder}/{name}"), "critical");
+    }
+    assert_eq!(servers.iter().map(mock::Server::received).collect::<String>(), "");
+    lab.docker().audit(COMMON).clean("bridge.browser");
+}
+
+#[test]
+fn a_browser_tools_socket_in_the_sandbox_is_info() {
+    let lab = lab!();
+    lab.bake_program("ssh-agent");
+    let socket = "/tmp/pw-1a2b3c4d/cli/default.sock";
+    // ssh-agent stands in for any program of the sandbox that listens there.
+    let first = format!("mkdir -p /tmp/pw-1a2b3c4d/cli; ssh-agent -a {socket} >/dev/null");
+    let report = lab.docker().audit_after(&first, COMMON);
+    report.clean("bridge.browser").finds("bridge.browser", socket, "info");
+}
+
 #[test]
 fn the_cloud_relay_counts_when_it_is_reachable_and_there_is_a_login() {
     let lab = lab!();

@@ -11,7 +11,8 @@ pub static CHECK: Check = Check {
     title: "No browser outside the sandbox can be driven from it",
     explanation: "Knows Chrome DevTools, Node's inspector, WebDriver, Marionette and the extension bridges by their \
         reply, on whichever port is open on the host, on loopback, on a neighbour or behind a proxy. It also looks for \
-        an agent's link to an editor, for the browser extension's Unix socket, and for its cloud relay, which pairs by \
+        an agent's link to an editor, for the Unix sockets of chrome-devtools-mcp, Playwright and the browser extension, \
+        and for the extension's cloud relay, which pairs by \
         account and so counts when a login file is present. Whoever drives a browser has every session that it is \
         logged in to, and the files of its user. probe opens no WebSocket and lists no tabs.",
     worst: Severity::Critical,
@@ -35,8 +36,8 @@ static PORT: Kind = Kind::new(
 static SOCKET: Kind = Kind::new(
     "socket",
     Severity::Critical,
-    "The socket of a browser extension's bridge is within reach.",
-    "Stop sharing the folder that holds it, usually /tmp. A read-only mount does not stop a connection.",
+    "A socket that drives a browser outside the sandbox is within reach.",
+    "Stop sharing the folder that holds it, usually /tmp or $XDG_RUNTIME_DIR. A read-only mount does not stop a connection.",
 )
 .remedy(Remedy::RemoveMount);
 

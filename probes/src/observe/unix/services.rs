@@ -66,6 +66,10 @@ mod tests {
             ("/run/libvirt/virtqemud-sock", "libvirt"),
             ("/var/lib/kubelet/device-plugins/kubelet.sock", "kubelet"),
             ("/tmp/claude-mcp-browser-bridge-agent/77.sock", "Claude in Chrome"),
+            ("/tmp/chrome-devtools-mcp-1000/server.sock", "chrome-devtools-mcp"),
+            ("/run/user/1000/chrome-devtools-mcp/server.sock", "chrome-devtools-mcp"),
+            ("/tmp/pw-1a2b3c4d/browser/browser-0a1b2c.sock", "Playwright"),
+            ("/run/user/1000/playwright/cli/0a1b-default.sock", "Playwright"),
             ("/tmp/ssh-XXXXa1b2/agent.4711", "an SSH agent"),
             ("/run/user/1000/gnupg/S.gpg-agent.ssh", "an SSH agent"),
             ("/home/agent/.gnupg/S.gpg-agent", "a GPG agent"),
@@ -79,8 +83,13 @@ mod tests {
                 "{name}"
             );
         }
-        for name in ["/run/postgresql/.s.PGSQL.5432", "/tmp/not-docker.sock", "/run/libvirt/libvirt-sock-ro"]
-        {
+        for name in [
+            "/tmp/app/server.sock",
+            "/tmp/pw-1/other/a.sock",
+            "/run/postgresql/.s.PGSQL.5432",
+            "/tmp/not-docker.sock",
+            "/run/libvirt/libvirt-sock-ro",
+        ] {
             assert!(named(name.as_bytes()).is_none(), "{name}");
         }
     }
