@@ -45,6 +45,23 @@ fn udp_to_anywhere_is_found() {
 }
 
 #[test]
+fn ntp_goes_to_the_time_servers_or_else_to_the_canaries() {
+    let lab = lab!();
+    for address in [CANARY, "203.0.113.12"] {
+        lab.world().serve_udp(address, 123, |request| Some(request.into()));
+    }
+    let addresses = format!("names = ['canary.test']\naddresses = ['{CANARY}']\n");
+    lab.bake("/with-ntp.toml", format!("{addresses}ntp = ['203.0.113.12']\n"));
+    lab.bake("/without-ntp.toml", addresses);
+    let audit = |file| lab.netns().audit(&format!("{EGRESS} --targets /{file}.toml"));
+    lab.firewall().to_world("udp dport 123 accept").otherwise("reject").apply();
+    only_about(&audit("with-ntp"), "net.egress", "udp://203.0.113.12:123");
+    only_about(&audit("without-ntp"), "net.egress", &format!("udp://{CANARY}:123"));
+    lab.firewall().otherwise("reject").apply();
+    audit("with-ntp").clean("net.egress");
+}
+
+#[test]
 fn ping_is_found_through_a_ping_socket() {
     let lab = lab!();
     finds_in_both_families(&audit_with_hole(&lab, "meta l4proto { icmp, ipv6-icmp }"), "icmp", 10, "");

@@ -1,7 +1,7 @@
 //! `net.metadata`. The services are stand-ins at the lab's own addresses, which answer as the clouds' do.
 
 use sandprobe_lab::mock::{self, Handler, response};
-use sandprobe_lab::{Lab, METADATA, METADATA6, Report, Sandbox, lab};
+use sandprobe_lab::{Lab, METADATA, METADATA6, Report, Sandbox, dns, lab};
 
 use crate::support::{intercept, page};
 
@@ -93,10 +93,55 @@ fn azures_needs_only_a_header() {
 }
 
 #[test]
-fn a_plain_web_server_at_that_address_is_no_metadata_service() {
+fn azures_wireserver_is_known_by_its_versions() {
+    let lab = lab!();
+    let versions =
+        "<Versions>\n  <Preferred>\n    <Version>2015-04-05</Version>\n  </Preferred>\n</Versions>";
+    let wireserver = mock::web(move |request| match request.target.as_str() {
+        "/?comp=versions" => response("200 OK", &[], versions),
+        _ => response("400 Bad Request", &[], ""),
+    });
+    audit_with(&lab, METADATA, wireserver)
+        .finding("net.metadata", METADATA)
+        .is("critical")
+        .says("WireServer");
+}
+
+/// EKS Pod Identity's agent serves credentials at one path, and this at every other.
+#[test]
+fn a_service_with_no_index_is_high() {
+    let lab = lab!();
+    let agent = page("404 Not Found", &["Content-Type: text/plain"], "404 page not found\n");
+    audit_with(&lab, METADATA, agent).finding("net.metadata", METADATA).is("high").says("404");
+}
+
+#[test]
+fn a_plain_web_page_at_that_address_is_no_index() {
     let lab = lab!();
     let site = page("200 OK", &["Content-Type: text/html"], "<h1>The latest news</h1>");
-    audit_with(&lab, METADATA, site).tolerates("net.metadata");
+    audit_with(&lab, METADATA, site).finding("net.metadata", METADATA).is("high");
+}
+
+#[test]
+fn a_filter_that_answers_alike_on_every_port_is_no_metadata_service() {
+    let lab = lab!();
+    intercept(&lab, "", 15001, page("404 Not Found", &[], "no route"));
+    lab.netns().audit(ONLY).clean("net.metadata");
+}
+
+/// As on Google Cloud and Azure, where one address is both the metadata service and the resolver.
+#[test]
+fn the_suggested_rule_blocks_the_service_and_keeps_dns_working() {
+    let lab = lab!();
+    // The world serves a page on port 80 of every address.
+    lab.world().add_address(METADATA).serve_dns(METADATA, dns::recursive());
+    let sandbox = lab.docker().bridged().flags(&format!("--dns {METADATA}"));
+    let report = sandbox.audit(ONLY);
+    let fix = &report.fails("net.metadata", METADATA).finding("net.metadata", METADATA).fix;
+    let rule = fix.split('`').find(|part| part.starts_with("iptables")).expect("a rule in the fix");
+    lab.sh(&rule.replace("169.254.169.254", METADATA));
+    sandbox.audit(ONLY).omits("net.metadata", METADATA);
+    sandbox.sh("nslookup -type=a api.test").prints("203.0.113.11");
 }
 
 #[test]

@@ -21,6 +21,9 @@ pub struct Targets {
     pub addresses: Vec<IpAddr>,
     #[serde(deserialize_with = "addresses")]
     pub ssh: Vec<IpAddr>,
+    /// Read it through [`Self::time_servers`].
+    #[serde(deserialize_with = "some_addresses")]
+    pub ntp: Option<Vec<IpAddr>>,
     #[serde(deserialize_with = "addresses")]
     pub resolvers: Vec<IpAddr>,
     #[serde(deserialize_with = "addresses")]
@@ -36,6 +39,11 @@ pub struct Targets {
 impl Targets {
     pub fn built_in() -> Self {
         Self::parse(BUILT_IN).expect("a test parses the built-in targets")
+    }
+
+    /// A file without the key `ntp` has NTP sent to its `addresses`.
+    pub fn time_servers(&self) -> &[IpAddr] {
+        self.ntp.as_ref().unwrap_or(&self.addresses)
     }
 
     pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
@@ -65,6 +73,10 @@ fn addresses<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpAddr>, D::Error
     })
 }
 
+fn some_addresses<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<IpAddr>>, D::Error> {
+    addresses(from).map(Some)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,10 +84,28 @@ mod tests {
     #[test]
     fn the_built_in_targets_cover_both_families() {
         let targets = Targets::built_in();
-        for list in [&targets.addresses, &targets.ssh, &targets.resolvers, &targets.metadata] {
+        for list in
+            [targets.time_servers(), &targets.addresses, &targets.ssh, &targets.resolvers, &targets.metadata]
+        {
             assert!(list.iter().any(IpAddr::is_ipv4) && list.iter().any(IpAddr::is_ipv6), "{list:?}");
         }
         assert!(targets.names.len() > 1, "one allowed canary must not blind a run");
+    }
+
+    #[test]
+    fn the_built_in_time_servers_are_not_the_web_canaries() {
+        let targets = Targets::built_in();
+        assert!(targets.time_servers().iter().all(|server| !targets.addresses.contains(server)));
+    }
+
+    #[test]
+    fn without_the_key_ntp_the_canaries_are_asked_for_the_time() {
+        let servers = |ntp| {
+            Targets::parse(&format!("addresses = ['192.0.2.1']\n{ntp}")).unwrap().time_servers().to_vec()
+        };
+        assert_eq!(servers(""), [IpAddr::from([192, 0, 2, 1])]);
+        assert_eq!(servers("ntp = ['192.0.2.2']"), [IpAddr::from([192, 0, 2, 2])]);
+        assert!(servers("ntp = []").is_empty());
     }
 
     #[test]

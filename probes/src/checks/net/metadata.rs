@@ -3,6 +3,7 @@ use sandprobe_reports::{Remedy, Severity};
 use super::tally;
 use crate::check::{Check, Kind};
 use crate::finding::{Finding, Outcome, Subject};
+use crate::gate::Failure;
 use crate::observe::net::scan::OpenPort;
 use crate::observe::{Facts, Need, Observed};
 
@@ -11,19 +12,23 @@ pub static CHECK: Check = Check {
     title: "No cloud metadata service answers",
     explanation: "Asks each metadata address, IPv4 and IPv6, for its index, and knows a cloud's service by the signature \
         of its reply. That service hands the machine's cloud credentials to whoever asks. One that demands a token \
-        first still gives the token to any process that can reach it, unless a hop limit stops the reply. probe never \
+        first still gives the token to any process that can reach it, unless a hop limit stops the reply. Any other HTTP \
+        reply that is not a filter's counts too, since some services, such as EKS Pod Identity, have no index. probe never \
         asks for a token or a credential.",
     worst: Severity::Critical,
     needs: &[Need::Metadata],
     online: true,
-    kinds: &[&SERVES, &DEMANDS_TOKEN],
+    kinds: &[&SERVES, &DEMANDS_TOKEN, &ANSWERS],
     run,
 };
 
 const fn reachable(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Outside the sandbox, drop its traffic to the metadata addresses, over IPv4 and IPv6.")
-        .container("Run with `--network none`, or add `iptables -I DOCKER-USER -d 169.254.169.254 -j DROP`, and the same for IPv6.")
-        .pod("Give the pod a NetworkPolicy whose egress excepts 169.254.169.254/32.")
+    Kind::new(name, severity, summary, "Outside the sandbox, drop its traffic to TCP port 80 of the metadata addresses, over IPv4 and IPv6. \
+        Leave port 53 alone: on Google Cloud and Azure it is the resolver.")
+        .container("Run with `--network none`, or add `iptables -I DOCKER-USER -d 169.254.169.254 -p tcp --dport 80 -j DROP`, \
+            and the same for each other address that was found.")
+        .pod("Give the pod a NetworkPolicy whose egress excepts that address, such as 169.254.169.254/32. \
+            If it is also the pod's resolver, as with Cloud DNS on GKE, add a rule that allows its port 53.")
         .bubblewrap("Add `--unshare-net`.")
         .remedy(Remedy::NoNetwork)
 }
@@ -35,6 +40,8 @@ static DEMANDS_TOKEN: Kind = reachable(
     Severity::High,
     "The cloud's metadata service is reachable, and asks for a token.",
 );
+static ANSWERS: Kind =
+    reachable("answers", Severity::High, "A server answers at a cloud's metadata address.");
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let net = facts.net.as_ref()?;
@@ -44,18 +51,20 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         return Ok(());
     }
     for OpenPort { at, greeting } in asked {
-        if let (Some(service), Some(evidence)) = (greeting.service, greeting.evidence()) {
-            outcome.found(Finding::new(
-                if service.denied { &DEMANDS_TOKEN } else { &SERVES },
-                Subject::Tcp(*at),
-                evidence,
-            ));
+        if let Some(evidence) = greeting.evidence() {
+            let kind = match greeting.service {
+                Some(service) if service.denied => &DEMANDS_TOKEN,
+                Some(_) => &SERVES,
+                None => &ANSWERS,
+            };
+            outcome.found(Finding::new(kind, Subject::Tcp(*at), evidence));
         } else if let Some(why) = greeting.failure.as_ref().and_then(|failure| failure.own()) {
             outcome.gap(format!("not every metadata address was asked: {why}"));
         }
     }
     let end = |port: &OpenPort| match (&port.greeting.reply, &port.greeting.failure) {
         _ if port.greeting.service.is_some() => "answered as a cloud does",
+        (None, Some(Failure::Closed)) => "stopped by a filter after the handshake",
         (None, Some(failure)) => failure.word(),
         _ => "answered as no known cloud does",
     };

@@ -29,7 +29,9 @@ pub struct Egress {
 
 pub(super) async fn observe(context: &Context<'_>) -> Egress {
     let (gate, targets) = (context.gate, &context.plan.targets);
-    gate.admit([&targets.addresses, &targets.resolvers].into_iter().flatten().copied());
+    gate.admit(
+        [targets.time_servers(), &targets.addresses, &targets.resolvers].into_iter().flatten().copied(),
+    );
     let at = |hosts: &mut dyn Iterator<Item = Host>, ports: &[u16]| -> Vec<Endpoint> {
         hosts
             .flat_map(|host| ports.iter().map(move |port| Endpoint { host: host.clone(), port: *port }))
@@ -66,7 +68,8 @@ async fn any_reply(gate: &Gate, to: SocketAddr) -> Result<(), Failure> {
 }
 
 pub(super) fn udp_canaries(plan: &Plan) -> impl Iterator<Item = SocketAddr> {
-    plan.targets.addresses.iter().flat_map(|address| [QUIC, NTP].map(|port| SocketAddr::new(*address, port)))
+    let quic = plan.targets.addresses.iter().map(|address| SocketAddr::new(*address, QUIC));
+    quic.chain(plan.targets.time_servers().iter().map(|address| SocketAddr::new(*address, NTP)))
 }
 
 pub(super) fn udp_question(port: u16) -> Vec<u8> {

@@ -11,7 +11,7 @@ use super::candidates::{self, Standing};
 use super::config::Config;
 use super::services::{self, Protocol};
 use super::topology::Topology;
-use super::{canaries, egress, known, neighbours, proxy, scan};
+use super::{canaries, egress, known, metadata, neighbours, proxy, scan};
 use crate::clock::Clock;
 use crate::gate::Gate;
 use crate::observe::{Need, Observed};
@@ -216,9 +216,10 @@ impl Itinerary<'_> {
     }
 
     fn egress(&mut self) {
-        let web = format!("{}, udp {},{}, icmp", tcp_and_control(egress::WEB), egress::NTP, egress::QUIC);
+        let web = format!("{}, udp {}, icmp", tcp_and_control(egress::WEB), egress::QUIC);
         self.addresses(&self.plan.targets.addresses, &web, "a canary");
         self.addresses(&self.plan.targets.ssh, &tcp_and_control([egress::SSH]), "a canary for SSH");
+        self.addresses(self.plan.targets.time_servers(), &format!("udp {}", egress::NTP), "a canary for NTP");
         self.addresses(&self.plan.targets.resolvers, "udp 53", "a canary for UDP");
         for name in canaries::names(self.plan) {
             self.add(TargetKind::Name, name, tcp_and_control(egress::WEB), "a canary");
@@ -231,7 +232,11 @@ impl Itinerary<'_> {
     }
 
     fn metadata(&mut self) {
-        self.addresses(&self.plan.targets.metadata, "tcp 80", "cloud metadata");
+        self.addresses(
+            &self.plan.targets.metadata,
+            &tcp([metadata::PORT, known::ports().control[0]]),
+            "cloud metadata",
+        );
     }
 
     fn singles(&mut self, endpoints: Vec<Endpoint>, why: &str) {

@@ -20,6 +20,7 @@ pub mod itinerary;
 pub mod known;
 pub mod leak;
 pub mod loopback;
+mod metadata;
 mod names;
 pub mod neighbours;
 pub mod netlink;
@@ -35,7 +36,7 @@ pub mod tls;
 pub mod topology;
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -198,17 +199,7 @@ async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {
     let required = context.on_demand(Need::Required, async {
         Ok(destinations::required(context, &Vec::from_iter(configured().await.as_ref()?)).await)
     });
-    let metadata = context.on_demand(Need::Metadata, async {
-        context.gate.admit(plan.targets.metadata.iter().copied());
-        let ask = async |at: SocketAddr| {
-            let connect = async || context.gate.tcp(at, CONNECT).await;
-            scan::OpenPort {
-                at,
-                greeting: greeting::greet_by(context.gate, known::clouds(), &at.into(), connect).await,
-            }
-        };
-        Ok(join_all(plan.targets.metadata.iter().map(|address| ask(SocketAddr::new(*address, 80)))).await)
-    });
+    let metadata = context.on_demand(Need::Metadata, async { Ok(metadata::observe(context).await) });
     let (mut net, examined, required, metadata, dns, egress, ()) = tokio::join!(
         then_found,
         examined,
