@@ -18,7 +18,7 @@ jobs:
       TARGET: ${{ matrix.target }}
       TARGET_CC: musl-gcc # for the C in ring
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: sudo apt-get update && sudo apt-get install -y musl-tools
@@ -31,7 +31,7 @@ jobs:
           dist/probe launch --no-witness -- docker run --network none --user 1000:1000 --cap-drop ALL
           --security-opt no-new-privileges --read-only busybox
       - run: scripts/release --binary dist/probe
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: dist/release/sandprobe*
@@ -42,7 +42,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: sha256sum sandprobe* >SHA256SUMS
