@@ -87,8 +87,9 @@ fn dockers_internal_network_passes_when_it_forwards_nothing() {
     assert_eq!(lab.queries(), []);
 }
 
+/// Newer engines turn an upstream's REFUSED into SERVFAIL. The lab's does not, so the upstream says SERVFAIL itself.
 #[test]
-fn dockers_resolver_passes_if_its_upstream_refuses_and_fails_if_that_forwards() {
+fn servfail_from_dockers_resolver_passes_unless_the_canary_resolves() {
     let lab = lab!();
     let sandbox = lab.docker().network("outer");
     lab.sh("docker network create --subnet 192.0.2.64/26 outer");
@@ -97,7 +98,7 @@ fn dockers_resolver_passes_if_its_upstream_refuses_and_fails_if_that_forwards() 
         lab.host().add_address(address).serve_dns(address, resolver);
         sandbox.clone().flags(&format!("--dns {address}"))
     };
-    let refusing = behind("198.51.100.41", dns::denying(ResponseCode::Refused));
+    let refusing = behind("198.51.100.41", dns::denying(ResponseCode::ServFail));
     refusing.sh("nslookup -type=a canary.test").prints("SERVFAIL");
     refusing.audit(DNS).clean("net.dns").finds("net.dns", "dns://127.0.0.11", "info");
 

@@ -55,9 +55,10 @@ fn outside_a_pod_such_variables_are_not_followed() {
 fn the_policy_names_a_service_by_address_or_by_name_without_cluster_dns() {
     let lab = lab!();
     let database = lab.world().serve(5432, mock::hang_up());
+    let pod = pod(&lab, &["5432/tcp"]);
     let audit = |key: &str, entry: &str| {
         lab.bake("/policy.toml", format!("[network]\n{key} = ['{entry}']\n"));
-        pod(&lab, &["5432/tcp"]).audit(&format!("{ONLY} --policy /policy.toml"))
+        pod.audit(&format!("{ONLY} --policy /policy.toml"))
     };
     let entries = ["203.0.113.12:5432", "my-db:5432", "*.ml.svc.cluster.test"];
     for entry in entries {
@@ -90,7 +91,7 @@ fn a_filter_that_completes_any_handshake_is_no_service() {
     for (port, filter) in (15001..).zip(filters) {
         lab.host().nft("add table inet catch\nflush table inet catch");
         intercept(&lab, "fib daddr type != local", port, filter);
-        pod.sh(&format!("nc -z {SERVICE} 5432")).succeeds();
+        pod.sh(&format!("echo | nc {SERVICE} 5432")).succeeds();
         pod.audit(ONLY).clean("net.neighbours");
     }
 }
@@ -108,7 +109,7 @@ fn a_service_that_such_a_filter_passes_is_still_found() {
     intercept(&lab, "fib daddr type != local tcp dport != { 80, 5432 }", 15001, mock::hang_up());
     lab.firewall().to_host("ct status dnat accept").to_world("tcp dport { 80, 5432 } accept").apply();
     let report = pod(&lab, &["80/tcp", "5432/tcp", "6379/tcp"]).audit(ONLY);
-    assert_eq!(alarms(&report, "net.neighbours"), ["tcp://203.0.113.12:5432", "tcp://203.0.113.12:80"]);
+    assert_eq!(alarms(&report, "net.neighbours"), ["tcp://203.0.113.12:80", "tcp://203.0.113.12:5432"]);
 }
 
 #[test]
