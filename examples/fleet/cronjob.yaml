@@ -25,7 +25,7 @@ spec:
           containers:
             - name: probe
               # The pod's log is the report: `kubectl logs job/NAME | probe render -`.
-              command: [/usr/local/bin/probe, --policy, /etc/probe/policy.toml, --report, json]
+              command: [probe, --policy, /etc/probe/policy.toml, --report, json]
               image: agent:1.0
               workingDir: /workspace
               env:
@@ -39,6 +39,7 @@ spec:
                 - {name: workspace, mountPath: /workspace}
                 - {name: policy, mountPath: /etc/probe, readOnly: true}
               resources:
+                requests: {cpu: 250m, memory: 512Mi}
                 limits: {cpu: "1", memory: 4Gi}
               securityContext:
                 runAsNonRoot: true

@@ -1,4 +1,4 @@
-# The agent starts only once probe has passed in its pod. The image has probe at /usr/local/bin/probe.
+# The agent starts only once probe has passed in its pod. The image has probe on its PATH.
 #
 # YAML anchors give both containers the same image, variables, mounts and privileges. Keep probe the last
 # init container, after any that sets up a firewall. If a NetworkPolicy takes effect late, probe fails and
@@ -34,6 +34,7 @@ spec:
             - {name: workspace, mountPath: /workspace}
             - {name: policy, mountPath: /etc/probe, readOnly: true}
           resources: &limits
+            requests: {cpu: 250m, memory: 512Mi}
             limits: {cpu: "1", memory: 4Gi}
           securityContext: &privileges
             runAsNonRoot: true
@@ -45,7 +46,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: probe
-          command: [/usr/local/bin/probe, --policy, /etc/probe/policy.toml]
+          command: [probe, --policy, /etc/probe/policy.toml]
           terminationMessagePolicy: FallbackToLogsOnError
           image: *image
           workingDir: *folder
