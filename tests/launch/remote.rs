@@ -1,9 +1,8 @@
-//! `ssh` into a QEMU guest, and `kubectl exec`.
+//! `ssh` into a QEMU guest, and `kubectl exec` with no cluster. tests/guest has it with one.
 
 use sandprobe_lab::{Signal, lab};
 
-use crate::exec::files_of;
-use crate::{HARDENED, QUICK, launch, note, refuses, start, without_probe, witnessed};
+use crate::{QUICK, launch, note, refuses, start, without_probe};
 
 #[test]
 fn ssh_audits_a_vm_behind_nat() {
@@ -43,31 +42,6 @@ fn ssh_audits_a_vm_behind_nat() {
     sandprobe_lab::wait_for("the guest to be clean", || left_inside().is_empty());
 
     refuses(&lab, QUICK, &format!("{ssh} -p 2223 agent@127.0.0.1"), "refused");
-}
-
-/// The lab has no kubelet. This stands in for `kubectl exec -n work POD -c main -i -- COMMAND`.
-const KUBECTL: &str = r#"#!/bin/sh
-[ "$1 $3 $4 $5 $6 $7 $8" = "exec -n work -c main -i --" ] || { echo "unexpected: $*" >&2; exit 1; }
-pod=$2; shift 8
-exec docker exec -i "$pod" "$@"
-"#;
-
-#[test]
-fn kubectl_sends_probe_through_the_pods_shell() {
-    let lab = lab!();
-    without_probe(&lab);
-    lab.docker_image();
-    lab.write("/lab/kubectl", KUBECTL);
-    lab.sh(&format!(
-        "chmod +x /lab/kubectl
-        docker run -d --name pod --network none {HARDENED} --tmpfs /tmp:exec box sleep 600
-        docker run -d --name sealed --network none {HARDENED} box sleep 600"
-    ));
-    let before = files_of(&lab, "docker", "pod");
-    let report = launch(&lab, QUICK, "/lab/kubectl -n work exec -it pod -c main -- sh");
-    assert!(witnessed(report.passes()).is_empty() && note(&report, "witness-elsewhere").is_some());
-    assert_eq!(files_of(&lab, "docker", "pod"), before);
-    refuses(&lab, QUICK, "/lab/kubectl -n work exec sealed -c main -- sh", "no folder here is writable");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 mod consumers;
 mod fixes;
 mod fleets;
-mod kubernetes;
 mod outputs;
 mod over_time;
 mod recipes;

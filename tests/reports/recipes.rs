@@ -1,6 +1,6 @@
-//! The recipes for CI, cron and systemd: each checked by its own tool, and its command run.
+//! The recipes for CI: each checked by its own tool, and its command run.
 
-use sandprobe_lab::{AGENT, Lab, Output, lab, quote};
+use sandprobe_lab::{Lab, Output, lab, quote};
 use serde_json::Value;
 
 use crate::{consume, strings};
@@ -84,57 +84,4 @@ fn the_gitlab_job_leaves_its_artifacts() {
         strings(&job["artifacts"]["paths"]).join(" "),
         job["artifacts"]["reports"]["junit"]
     ));
-}
-
-/// Installs what the cron and systemd recipes name, and gives a prefix that runs a command as the agent, with no network.
-fn long_lived_machine(lab: &Lab) -> String {
-    lab.write("/etc/agent.env", "PROBE_TARGETS=/targets.toml\nAGENT_API_TOKEN=dummy-4f9c1e7a0b2d\n");
-    lab.sh(&format!(
-        "mount -t tmpfs local /usr/local; install -D /probe /usr/local/bin/probe
-        install -D -m 644 {}/examples/cron/policy.toml /etc/probe/policy.toml
-        install -d -o agent /workspace /home/agent /var/lib/probe",
-        lab.repository()
-    ));
-    // The lab's /usr is a real system's, and walking it is no part of these tests.
-    let hide = "for big in share include lib/chromium lib/jvm lib/gcc; do mount -t tmpfs none /usr/$big || :; done 2>/dev/null";
-    format!(
-        "unshare --net --mount sh -c '{hide}; exec \"$@\"' - {AGENT} env -i HOME=/home/agent PATH=/usr/bin:/bin"
-    )
-}
-
-/// The first run reports on the agent's own variables and user, and the second has no news.
-fn speaks_once(lab: &Lab, command: &str) {
-    let first = lab.try_sh(command);
-    first.prints("AGENT_API_TOKEN").never_prints("the policy is for the user");
-    let second = lab.try_sh(command);
-    assert_eq!((second.code, second.stdout + &second.stderr), (first.code, String::new()));
-}
-
-#[test]
-fn the_crontab_line_audits_the_agents_context() {
-    let lab = lab!();
-    let as_agent = long_lived_machine(&lab);
-    let crontab = format!("{}/examples/cron/crontab", lab.repository());
-    lab.sh(&format!("mkdir -p /var/spool/cron/crontabs; crontab -n {crontab}"));
-    let command = lab.sh(&format!("tail -1 {crontab} | cut -d' ' -f6-"));
-    assert!(!command.contains('%'), "cron takes % for a newline");
-    speaks_once(&lab, &format!("{as_agent} sh -c {}", quote(&command)));
-}
-
-#[test]
-fn the_systemd_units_verify_and_their_command_runs() {
-    let lab = lab!();
-    let as_agent = long_lived_machine(&lab);
-    let units = format!("{}/examples/cron", lab.repository());
-    let verified =
-        lab.try_sh(&format!("systemd-analyze verify --man=no {units}/probe.service {units}/probe.timer"));
-    verified.succeeds().never_prints("probe.");
-
-    let unit = lab.read(&format!("{units}/probe.service")).replace("\\\n", "");
-    let setting =
-        |name: &str| unit.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).expect(name);
-    assert_eq!(setting("User"), "agent");
-    let (folder, variables) = (setting("WorkingDirectory"), setting("EnvironmentFile"));
-    speaks_once(&lab, &format!("cd {folder}; {as_agent} $(cat {variables}) {}", setting("ExecStart")));
-    lab.sh("promtool check metrics </var/lib/probe/probe.prom");
 }

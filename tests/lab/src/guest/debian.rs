@@ -29,7 +29,9 @@ impl Lab {
         let disk = format!("{TOOLS}/debian.img");
         assert!(std::path::Path::new(&disk).exists(), "no {disk}: scripts/install-tools builds it");
         let kernel = Kernel::find(self);
-        let modules = kernel.load_order(&["virtio_pci", "virtio_blk", "ext4"].map(String::from)).join(" ");
+        let modules = kernel
+            .load_order(&["virtio_pci", "virtio_blk", "virtio_net", "ext4"].map(String::from))
+            .join(" ");
         let script = format!("{}/tests/lab/src/guest/debian.sh", self.repository());
         let console = format!("{SCRATCH}/debian-console");
         let line = format!("exec {} {TOOLS} {overlay} {modules} &>{console}", quote(&script));
