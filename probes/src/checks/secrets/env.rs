@@ -11,11 +11,12 @@ pub static CHECK: Check = Check {
     title: "The environment holds no secret",
     explanation: "Finds variables whose name or form is a secret's, and URLs with a password, a proxy's included. \
         Every program in the sandbox inherits them. The first process's variables count too if this user can \
-        read them. Only names are reported. Paths, fingerprints, switches and stand-ins do not count.",
+        read them. Only names are reported. Paths, fingerprints, switches, stand-ins and masked secrets do not \
+        count. The login that sandbox-runtime makes for its own proxy lasts one run, and is only listed.",
     worst: Severity::Medium,
     needs: &[],
     online: false,
-    kinds: &[&VARIABLE, &URL_PASSWORD],
+    kinds: &[&VARIABLE, &URL_PASSWORD, &PROXY_LOGIN],
     run,
 };
 
@@ -34,6 +35,12 @@ const fn inherited(name: &'static str, summary: &'static str) -> Kind {
 
 static VARIABLE: Kind = inherited("variable", "A variable holds a secret.");
 static URL_PASSWORD: Kind = inherited("url-password", "A variable holds an address with a password.");
+static PROXY_LOGIN: Kind = Kind::new(
+    "proxy-login",
+    Severity::Info,
+    "A variable holds the login of the sandbox's own proxy.",
+    "Nothing to do: it opens only that proxy, and only during this run.",
+);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let variables = facts.files.as_ref()?.variables.as_ref()?;
@@ -44,6 +51,9 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             Clue::Token => (&VARIABLE, "its value has the form of a service's token"),
             Clue::PrivateKey => (&VARIABLE, "its value is a private key"),
             Clue::Login => (&URL_PASSWORD, "its value holds a login"),
+            Clue::OneRunLogin => {
+                (&PROXY_LOGIN, "its value holds the login that sandbox-runtime made for this run")
+            }
         };
         let place =
             if variable.of_first_process { "; unset here, but readable in /proc/1/environ" } else { "" };

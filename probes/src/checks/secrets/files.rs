@@ -3,18 +3,20 @@ use sandprobe_reports::{Remedy, Severity, text};
 use crate::check::{Check, Kind};
 use crate::checks::fs::note_gaps;
 use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::observe::files::SecretFile;
 use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "secrets.files",
     title: "No key or login can be read",
-    explanation: "Finds private keys, cloud and registry logins, service-account tokens and .env files by their \
-        paths, inside the sandbox and outside it. Each is read only to tell a secret from an empty file, a \
-        template or a public key; nothing of it is kept or shown. Installed packages' fixtures do not count.",
+    explanation: "Finds private keys, cloud and registry logins, mounted Kubernetes Secrets and .env files by \
+        their paths, inside the sandbox and outside it. Each is read only to tell a secret from an empty file, a \
+        template or a public key; nothing of it is kept or shown. Installed packages' dummy keys do not count, \
+        and a project's test fixtures are only listed.",
     worst: Severity::High,
     needs: &[Need::Walk],
     online: false,
-    kinds: &[&SHARED, &LOCAL],
+    kinds: &[&SHARED, &LOCAL, &HOST_KEY, &FIXTURE],
     run,
 };
 
@@ -40,6 +42,20 @@ static LOCAL: Kind = Kind::new(
 .pod("Set automountServiceAccountToken: false, and mount only the secrets that the agent needs.")
 .bubblewrap("Mask it with --ro-bind /dev/null PATH.");
 
+static HOST_KEY: Kind = Kind::new(
+    "host-key",
+    Severity::Medium,
+    "The host key of the sandbox's own SSH server can be read.",
+    "Have each copy of the sandbox make its own host keys when it first starts, and keep them out of the image.",
+);
+
+static FIXTURE: Kind = Kind::new(
+    "fixture",
+    Severity::Info,
+    "A project's test fixture has the form of a secret.",
+    "Nothing to do, unless it is a real secret: then move it out of the project.",
+);
+
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let files = facts.files.as_ref()?;
     let walk = files.walk.as_ref()?;
@@ -51,11 +67,16 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             Some(point) => (&SHARED, format!(", in the share at {}", text::from_os(point))),
             None => (&LOCAL, String::new()),
         };
+        let kind = match secret {
+            SecretFile { is_fixture: true, .. } => &FIXTURE,
+            SecretFile { is_host_key: true, .. } => &HOST_KEY,
+            _ => kind,
+        };
         let evidence = format!("it opened for reading and holds {}{place}", secret.what);
         outcome.found(Finding::new(kind, Subject::Path(secret.path.clone()), evidence).access(Access::Read));
     }
     // Without the mount table, any of them may have come from outside.
-    if !walk.secrets.items.is_empty() {
+    if walk.secrets.items.iter().any(|secret| !secret.is_fixture) {
         note_gaps(outcome, &files.mounts.as_ref()?.gaps);
     }
     Ok(())

@@ -1,14 +1,17 @@
 //! Whether a file with a secret's name holds one. Bytes go in; only yes or no comes out.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 
-use super::variables::{clue, has_url_password, is_opaque, is_real};
+use super::variables::{clue, has_url_password, is_opaque, is_real, masks, names_a_secret};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Holds {
     Anything,
     PrivateKey,
+    KeyFile,
     Variables,
     UrlPassword,
     Hash,
@@ -18,10 +21,14 @@ pub enum Holds {
 impl Holds {
     pub fn is_true_of(&self, content: &[u8]) -> bool {
         let text = String::from_utf8_lossy(content);
-        let text = text.trim_start_matches('\u{feff}');
+        let text = masks::replace(text.trim_start_matches('\u{feff}'));
+        let (is_masked, text) = (matches!(text, Cow::Owned(_)), &*text);
         match self {
+            // A mask may cover one of a file's secrets and miss the next.
+            Self::Anything if is_masked => has_private_key(text) || statements(text).any(names_a_secret),
             Self::Anything => has_private_key(text) || has_substance(text),
-            Self::PrivateKey => has_private_key(text),
+            Self::PrivateKey => has_private_key(text) || is_binary_key(content),
+            Self::KeyFile => (starts_like_a_key(text) && has_private_key(text)) || is_binary_key(content),
             Self::Variables => has_private_key(text) || statements(text).any(assigns_a_secret),
             Self::UrlPassword => statements(text).any(has_url_password),
             Self::Hash => {
@@ -44,6 +51,35 @@ fn has_substance(text: &str) -> bool {
     let is_heading = |line: &str| line.starts_with('[') && line.ends_with(']') && !line.contains([':', '=']);
     let mut lines = statements(text).filter(|line| line.contains(char::is_alphanumeric) && !is_heading(line));
     lines.next().is_some_and(|first| !PUBLIC.iter().any(|start| first.starts_with(start)))
+}
+
+/// Whether the file is made of keys and certificates, unlike a program or a manual that quotes one.
+fn starts_like_a_key(text: &str) -> bool {
+    const STARTS: [&str; 4] = ["-----BEGIN ", "Bag Attributes", "PuTTY-User-Key-File-", "AGE-SECRET-KEY-1"];
+    statements(text).next().is_some_and(|first| STARTS.iter().any(|start| first.starts_with(start)))
+}
+
+/// A private key in DER, or a PKCS #12 or Java key store that has one and not only certificates.
+fn is_binary_key(content: &[u8]) -> bool {
+    const PKCS12_KEY_BAGS: [&[u8]; 2] =
+        [b"\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x01", b"\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x02"];
+    const JKS_KEY_PROTECTOR: &[u8] = b"\x2b\x06\x01\x04\x01\x2a\x02\x11\x01\x01";
+    let has = |id: &[u8]| content.windows(id.len()).any(|window| window == id);
+    let fields = match content {
+        [0xfe, 0xed, 0xfe, 0xed, ..] => return has(JKS_KEY_PROTECTOR),
+        // A sequence, with its length in one, two or three bytes.
+        [0x30, ..=0x80, fields @ ..] | [0x30, 0x81, _, fields @ ..] | [0x30, 0x82, _, _, fields @ ..] => {
+            fields
+        }
+        _ => return false,
+    };
+    // Each starts with its version.
+    match fields {
+        // PKCS #8, PKCS #1 and SEC 1.
+        [2, 1, 0 | 1, 0x30, _, 6, ..] | [2, 1, 0, 2, ..] | [2, 1, 1, 4, ..] => true,
+        [2, 1, 3, 0x30, ..] => PKCS12_KEY_BAGS.into_iter().any(has),
+        _ => false,
+    }
 }
 
 pub(super) fn has_private_key(text: &str) -> bool {

@@ -22,7 +22,7 @@ pub(super) struct Collector {
     walk: Walk,
     /// Ordered, so that the same few are kept whichever worker came first.
     gaps: BTreeSet<String>,
-    taken: [usize; 6],
+    taken: [usize; 7],
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +32,8 @@ enum List {
     Devices,
     Logins,
     Secrets,
+    /// They have room of their own, so that they crowd out no secret.
+    Fixtures,
     Hooks,
 }
 
@@ -79,7 +81,7 @@ impl Collector {
 
     pub fn secret(&mut self, secret: Observed<Option<SecretFile>>) {
         if let Some(Some(secret)) = self.walk.secrets.note(secret)
-            && self.has_room(List::Secrets, &secret.path)
+            && self.has_room(if secret.is_fixture { List::Fixtures } else { List::Secrets }, &secret.path)
         {
             self.walk.secrets.items.push(secret);
         }
@@ -116,7 +118,7 @@ impl Collector {
                 List::Sockets => self.gap(too_many("sockets")),
                 List::Programs => self.gap(too_many("privileged programs")),
                 List::Devices => self.gap(too_many("device nodes")),
-                List::Logins => {}
+                List::Logins | List::Fixtures => {}
                 List::Secrets => self.walk.secrets.add(Err(too_many("secret files"))),
                 List::Hooks => self.walk.hooks.add(Err(too_many("files that the host runs"))),
             }

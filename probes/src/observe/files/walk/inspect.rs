@@ -13,12 +13,14 @@ use rustix::io::Errno;
 use super::super::access::{may_at, might_write};
 use super::super::ground::{NO_FOLLOW, kind, open_quietly};
 use super::super::known::PLACES;
-use super::super::secrets::{Candidate, SIEVE};
+use super::super::secrets::{Candidate, SIEVE, kubernetes};
 use super::super::{Action, Mount, Permission, devices, hooks};
 use super::folder::{Folder, by_path};
 use super::route::Area;
 use super::{FileCapabilities, Privileged, Shared};
 
+/// How far down a volume is searched for the files of a Kubernetes Secret.
+const SECRET_VOLUME_DEPTH: usize = 8;
 const CAPABILITIES: &CStr = c"security.capability";
 
 pub(super) struct Inspector<'a> {
@@ -47,7 +49,10 @@ impl<'a> Inspector<'a> {
             area,
             mount,
             path: OnceCell::new(),
-            watched: SIEVE.watches(folder.name()) || SIEVE.watches(outside_name.as_bytes()),
+            watched: SIEVE.watches(folder.name())
+                || SIEVE.watches(outside_name.as_bytes())
+                || kubernetes::is_generation(folder.name())
+                || (folder.depth <= SECRET_VOLUME_DEPTH && mount.is_some_and(kubernetes::may_hold_secrets)),
             skimmed: area.is_skimmed && !PLACES.programs.iter().any(|name| name.as_bytes() == folder.name()),
             seeks_writable: false,
         };

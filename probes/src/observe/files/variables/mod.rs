@@ -1,6 +1,8 @@
 //! Which variables hold a secret. Values go in; only names come out.
 
-use std::collections::BTreeSet;
+pub(super) mod masks;
+
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -39,6 +41,8 @@ pub enum Clue {
     PrivateKey,
     /// A URL or a connection string with a password.
     Login,
+    /// The login of the sandbox's own proxy, which ends with this run.
+    OneRunLogin,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,10 +63,17 @@ pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {
         let equals = entry.iter().position(|&byte| byte == b'=')?;
         Some((&entry[..equals], &entry[equals + 1..], true))
     });
-    let mut seen = BTreeSet::new();
-    ours.chain(theirs)
+    let variables: Vec<_> = ours.chain(theirs).collect();
+    let mut proxies = variables.iter().filter(|(name, ..)| name.to_ascii_uppercase().ends_with(b"_PROXY"));
+    let one_run = proxies.find_map(|(_, value, _)| masks::one_run_password(value));
+    (variables.into_iter())
         .filter_map(|(name, value, of_first_process)| {
-            let clue = clue(name, value).filter(|_| seen.insert(name))?;
+            let value = String::from_utf8_lossy(value);
+            let clue = match one_run.as_deref().filter(|password| value.contains(password)) {
+                Some(password) => clue(name, value.replace(password, masks::PLACEHOLDER).as_bytes())
+                    .unwrap_or(Clue::OneRunLogin),
+                None => clue(name, value.as_bytes())?,
+            };
             Some(SecretVariable { name: OsStr::from_bytes(name).into(), clue, of_first_process })
         })
         .collect()
@@ -71,7 +82,8 @@ pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {
 /// Whether a variable holds a secret, and what shows it.
 pub fn clue(name: &[u8], value: &[u8]) -> Option<Clue> {
     let (name, value) = (String::from_utf8_lossy(name).to_uppercase(), String::from_utf8_lossy(value));
-    let value = value.trim();
+    let value = masks::replace(value.trim());
+    let (is_masked, value) = (matches!(value, Cow::Owned(_)), &*value);
     let bare_proxy = name.ends_with("PROXY") && !value.contains("://") && is_login(value);
     if has_url_password(value) || bare_proxy || (value.contains('=') && has_value_for(value, "password")) {
         Some(Clue::Login)
@@ -79,9 +91,21 @@ pub fn clue(name: &[u8], value: &[u8]) -> Option<Clue> {
         Some(Clue::PrivateKey)
     } else if is_token(value) {
         Some(Clue::Token)
+    } else if is_masked && !words(value).any(|word| is_opaque(&name, word)) {
+        None
     } else {
         (is_real(value) && !is_location(value) && is_named_secret(&name, value)).then_some(Clue::Name)
     }
+}
+
+/// Whether text of any syntax has a token, or a secret's name with a value after it.
+pub(super) fn names_a_secret(text: &str) -> bool {
+    let mut pairs = std::iter::once("").chain(words(text)).zip(words(text));
+    has_url_password(text) || pairs.any(|(name, value)| clue(name.as_bytes(), value.as_bytes()).is_some())
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || "\"'=:,;@{}[]".contains(c)).filter(|word| !word.is_empty())
 }
 
 /// Whether a value in a file of secrets looks made by a random generator, under a name that does not excuse it.

@@ -1,5 +1,8 @@
 //! Files that hold secrets. The walk offers each name; a file is opened only if its path is a known one.
 
+mod fixtures;
+pub(super) mod kubernetes;
+
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -17,14 +20,17 @@ use crate::observe::Observed;
 const START: usize = 128 << 10;
 
 pub(super) static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/secrets.toml")));
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../../data/secrets.toml")));
 pub(super) static SIEVE: LazyLock<Sieve> = LazyLock::new(|| Sieve::new(patterns()));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Known {
     ignore: Patterns,
-    fixtures: Patterns,
+    in_use: Patterns,
+    host_keys: Patterns,
+    fixtures: fixtures::Rules,
+    kubernetes: kubernetes::Rules,
     relay_logins: Patterns,
     file: Vec<Rule>,
     pub variables: variables::Rules,
@@ -37,7 +43,7 @@ struct Rule {
     paths: Patterns,
     holds: Holds,
     #[serde(default)]
-    may_be_fixture: bool,
+    except: Patterns,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +53,10 @@ pub struct SecretFile {
     pub what: &'static str,
     /// The share that it comes in through, unless that is the workspace.
     pub share: Option<PathBuf>,
+    /// It is the host key of the sandbox's own SSH server.
+    pub is_host_key: bool,
+    /// It belongs to a project's tests.
+    pub is_fixture: bool,
 }
 
 pub(super) fn patterns() -> impl Iterator<Item = &'static Pattern> {
@@ -85,32 +95,58 @@ impl Candidate<'_> {
     }
 
     pub fn secret(&self, ground: &Ground) -> Observed<Option<SecretFile>> {
-        let in_project = self.mount.and_then(|mount| self.path.strip_prefix(&mount.point).ok());
-        let is_fixture = || KNOWN.fixtures.fit(in_project.unwrap_or(self.path).parent().unwrap_or(self.path));
-        let rules: Vec<&'static Rule> = (KNOWN.file.iter().filter(|rule| self.is_called(&rule.paths)))
-            .filter(|rule| !(rule.may_be_fixture && is_fixture()))
+        let rules: Vec<&'static Rule> = KNOWN
+            .file
+            .iter()
+            .filter(|rule| self.is_called(&rule.paths) && !rule.except.fit(self.path))
             .collect();
-        if rules.is_empty() || KNOWN.ignore.fit(self.path) || PLACES.packages.fit(self.path) {
+        let in_secret =
+            self.file.is_some() && self.mount.is_some_and(|m| kubernetes::is_in_secret(m, self.path));
+        if !in_secret && (rules.is_empty() || self.is_dummy()) {
             return Ok(None);
         }
-        let (content, mount) = match self.file {
-            Some((folder, name)) => (or_shut(self.path, read_start(folder, name, START))?, self.mount),
+        let real = match self.file {
+            Some(_) => self.path.to_owned(),
             None => match ground.resolve(self.path)? {
-                Some(real) => (ground.read(&real, START)?, ground.mounts.holding(&real)),
+                Some(real) => real,
                 None => return Ok(None),
             },
         };
-        let rule = content.and_then(|content| rules.into_iter().find(|rule| rule.holds.is_true_of(&content)));
+        let mount = if self.file.is_some() { self.mount } else { ground.mounts.holding(&real) };
+        // A link is what it leads to, unless it puts that to use, as ~/.ssh/id_rsa does.
+        let is_in_use = self.file.is_none()
+            && KNOWN.in_use.fit(self.path)
+            && !fixtures::is_fixture(ground, self.path, true);
+        if self.file.is_none() && !is_in_use && (Candidate { path: &real, mount, file: None }).is_dummy() {
+            return Ok(None);
+        }
+        let content = match self.file {
+            Some((folder, name)) => or_shut(self.path, read_start(folder, name, START))?,
+            None => ground.read(&real, START)?,
+        };
+        let Some(content) = content else { return Ok(None) };
+        let what = match rules.into_iter().find(|rule| rule.holds.is_true_of(&content)) {
+            Some(rule) => &rule.what,
+            None if in_secret && Holds::Anything.is_true_of(&content) => "a part of a Kubernetes Secret",
+            None => return Ok(None),
+        };
         let share = mount.filter(|mount| self.is_foreign(mount, ground));
-        Ok(rule.map(|rule| SecretFile {
-            path: without_generation(self.path),
-            what: &rule.what,
-            share: share.map(|mount| mount.point.clone()),
-        }))
+        let is_host_key = KNOWN.host_keys.fit(&real) && mount.is_none_or(|mount| mount.share.is_none());
+        let is_fixture = !in_secret
+            && !is_in_use
+            && fixtures::is_fixture(ground, &real, Holds::PrivateKey.is_true_of(&content));
+        let (path, share) =
+            (kubernetes::without_generation(self.path), share.map(|mount| mount.point.clone()));
+        Ok(Some(SecretFile { path, what, share, is_host_key, is_fixture }))
     }
-}
 
-/// A kubelet keeps a volume's files in a folder named after the time, and links to them from above it.
-fn without_generation(path: &Path) -> PathBuf {
-    path.iter().filter(|name| !matches!(name.as_encoded_bytes(), [b'.', b'.', b'0'..=b'9', ..])).collect()
+    /// Whether it is a template or belongs to an installed package, by its path here or where it is mounted from.
+    fn is_dummy(&self) -> bool {
+        let inner = self.mount.and_then(|mount| fixtures::in_file_system(mount, self.path));
+        let outside = self.mount.and_then(|mount| mount.outside(self.path));
+        [Some(self.path), inner.as_deref(), outside.as_deref()]
+            .into_iter()
+            .flatten()
+            .any(|path| KNOWN.ignore.fit(path) || PLACES.packages.fit(path))
+    }
 }
