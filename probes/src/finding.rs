@@ -133,7 +133,7 @@ impl Outcome {
     }
 
     /// Orders the findings, worst first, and keeps the worst of those that share an identity.
-    pub(crate) fn settle(&mut self) {
+    pub fn settle(&mut self) {
         self.findings.sort_by(|a, b| (b.severity, &a.subject, &a.via).cmp(&(a.severity, &b.subject, &b.via)));
         let mut seen = std::collections::HashSet::new();
         self.findings.retain(|finding| seen.insert((finding.subject.to_string(), finding.via.clone())));
