@@ -144,3 +144,14 @@ fn the_usual_outputs_are_written_on_the_host() {
     launch(&lab, "--only priv.root --fail-on critical", sandbox).passes().warns("priv.root", "");
     launch(&lab, "--only priv.root --profile vm", sandbox).passes().clean("priv.root");
 }
+
+#[test]
+fn flags_that_podman_has_only_for_run_are_left_out() {
+    let lab = lab!();
+    without_probe(&lab);
+    lab.prepare_podman();
+    lab.sh(&format!("tar -C {} -c . | podman import - box", lab.image()));
+    let line = format!("podman --trace run --passwd --preserve-fds 1 --network none {HARDENED} box sh");
+    assert!(note(launch(&lab, QUICK, &line).passes(), "launch-left-out").unwrap().contains("--preserve-fds"));
+    engine_is_empty(&lab, "podman");
+}

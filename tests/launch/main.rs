@@ -1,9 +1,12 @@
 //! `probe launch` and `probe witness`, run on the lab's host against real sandboxes.
 
+mod agents;
 mod compose;
+mod devcontainer;
 mod engines;
 mod exec;
 mod failures;
+mod firejail;
 mod interrupts;
 mod remote;
 mod untrusted;

@@ -25,13 +25,15 @@ pub struct Brief {
     only: Vec<String>,
     skip: Vec<String>,
     ports: Option<String>,
-    host: Vec<String>,
+    pub host: Vec<String>,
     workspace: Option<PathBuf>,
     offline: bool,
     targets: Option<String>,
     timeout: Duration,
     rate: Option<u32>,
     pub witness: Option<String>,
+    /// The project's folder in the sandbox, where the audit starts.
+    pub project: Option<PathBuf>,
 }
 
 /// What the host needs beside the report to judge it again.
@@ -86,6 +88,7 @@ impl Brief {
             timeout,
             rate,
             witness: witness.map(|invitation| invitation.to_string()),
+            project: None,
         };
         if let Some((file, text)) = targets.zip(brief.targets.as_deref()) {
             let name = sandprobe_reports::text::from_os(file);
@@ -94,27 +97,43 @@ impl Brief {
         Ok((brief, here))
     }
 
+    /// Gives both sides a policy that is in no file. `name` stands for it in the report.
+    pub fn set_policy(&mut self, here: &mut Prepared, name: String, text: String) -> anyhow::Result<()> {
+        (self.policy_name, self.policy) = (Some(name.into()), Some(text));
+        self.apply_policy(here)
+    }
+
+    fn apply_policy(&self, prepared: &mut Prepared) -> anyhow::Result<()> {
+        let (policy, profile) = (self.policy_name.clone(), self.profile.clone());
+        let options = PolicyOptions { policy, profile, fail_on: self.fail_on };
+        prepared.policy = Policy::from_text(&options, self.policy.as_deref())?;
+        prepared.plan.network = prepared.policy.network_rules();
+        prepared.plan.paths = prepared.policy.path_rules();
+        Ok(())
+    }
+
     /// The audit that the host asked for.
-    pub fn prepare(self) -> anyhow::Result<Prepared> {
+    pub fn prepare(&self) -> anyhow::Result<Prepared> {
         let damaged = |why: String| anyhow!("the brief is damaged: {why}");
-        let policy = PolicyOptions { policy: None, profile: self.profile, fail_on: self.fail_on };
         let mut prepared = Prepared::new(&AuditOptions {
-            policy: policy.clone(),
-            only: self.only,
-            skip: self.skip,
-            ports: self.ports.map(|ports| ports.parse()).transpose().map_err(damaged)?,
+            policy: PolicyOptions::default(),
+            only: self.only.clone(),
+            skip: self.skip.clone(),
+            ports: self.ports.as_ref().map(|ports| ports.parse()).transpose().map_err(damaged)?,
             host: self.host.iter().map(|host| host.parse()).collect::<Result<_, _>>().map_err(damaged)?,
-            workspace: self.workspace,
+            workspace: self.workspace.clone(),
             offline: self.offline,
             targets: None,
             timeout: self.timeout,
             rate: self.rate,
-            witness: self.witness.map(|invitation| invitation.parse()).transpose().map_err(damaged)?,
+            witness: self
+                .witness
+                .as_ref()
+                .map(|invitation| invitation.parse())
+                .transpose()
+                .map_err(damaged)?,
         })?;
-        let named = PolicyOptions { policy: self.policy_name, ..policy };
-        prepared.policy = Policy::from_text(&named, self.policy.as_deref())?;
-        prepared.plan.network = prepared.policy.network_rules();
-        prepared.plan.paths = prepared.policy.path_rules();
+        self.apply_policy(&mut prepared)?;
         if let Some(text) = &self.targets {
             prepared.plan.targets = Targets::parse(text)?;
         }

@@ -30,6 +30,13 @@ pub fn run() -> anyhow::Result<u8> {
     let name = brief.name.clone();
     let mut prepared = brief.prepare()?;
     prepared.plan.own_files.extend(path.canonicalize());
+    // The workspace is the share that holds the working directory. This is no `--workspace`, because an
+    // image can set the label that names the project. A user who cannot enter it has no workspace there.
+    if let Some(project) = &brief.project
+        && !std::env::current_dir().is_ok_and(|folder| folder.starts_with(project))
+    {
+        let _ = std::env::set_current_dir(project);
+    }
     // Without a thread, the audit's own deadline ends it.
     let _ = threads::try_spawn(move || end_when_abandoned(&file));
 

@@ -31,7 +31,8 @@ use signals::{Interrupt, say};
 const EXAMPLES: &str = "Examples:
   probe launch -- docker run --cap-drop ALL my-image
   probe launch --profile vm -- ssh agent@my-vm
-  probe launch -- firejail --net=none {}";
+  probe launch --profile codex -- codex sandbox
+  probe launch -- unshare --user --net {}";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -55,8 +56,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     start_timeout: Option<Duration>,
 
-    /// docker or podman run or exec, docker compose run, bwrap, ssh, kubectl exec, or any command with {}
-    /// standing for the binary
+    /// docker, podman or compose run or exec, devcontainer exec, srt, codex sandbox, firejail, bwrap, ssh,
+    /// kubectl exec, or any command with {} standing for the binary
     #[arg(value_name = "SANDBOX", required = true, trailing_var_arg = true)]
     sandbox: Vec<String>,
 }
@@ -75,6 +76,8 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
 
     let runner = Runner { interrupt: Interrupt::watch()?, start_timeout: args.start_timeout };
     let site = wrapper.site(&runner)?;
+    brief.host.extend(site.hosts.iter().map(ToString::to_string));
+    brief.project.clone_from(&site.project);
     let misfit = site.machine.as_deref().and_then(|machine| binary.misfit(machine));
 
     let wants_own = !args.no_witness && options.witness.is_none();
@@ -116,6 +119,9 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
              end the command with {{}} to run probe under it."
         ),
     }));
+    report
+        .notes
+        .extend(wrapper.left_out().map(|text| Note { kind: "launch-left-out".into(), text: text.into() }));
     merge::merge(&mut report, &extras, &here, witness.as_ref(), site.elsewhere.as_deref());
     drop(witness);
     // Nothing is left to clean up, and a reader of the report may stall.

@@ -39,6 +39,7 @@
 mod capture;
 mod distant;
 pub mod dns;
+mod firejail;
 mod firewall;
 mod guest;
 mod image;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::words::{self, Flag, Grammar, Inner, PLACEHOLDER};
-use super::{Recognised, Site, Wrapper};
+use super::{Recognised, Site, Wrapper, stdin};
 use crate::commands::launch::session::{Session, Start};
 use crate::commands::launch::step::{Finished, Step};
 
@@ -53,6 +53,11 @@ fn scratch(flags: &[Flag]) -> Option<(&str, usize)> {
 }
 
 impl Wrapper for Bwrap {
+    fn shares_host_files(&self) -> bool {
+        let mut binds = self.flags.iter().filter(|flag| flag.name.contains("bind"));
+        binds.any(|flag| flag.values == ["/", "/"] || flag.values == ["/usr", "/usr"])
+    }
+
     fn audit(&self, session: &mut Session, _site: &Site) -> anyhow::Result<Finished> {
         let copy = session.host_copy()?;
         let step = Step::new("bwrap", &self.program).with(["--die-with-parent"]);
@@ -67,9 +72,7 @@ impl Wrapper for Bwrap {
                 )
             }
             // Every folder is the host's, so it goes in as an open file.
-            None => {
-                (step.with(words::spell(&self.flags)).stdin(File::open(&copy)?), "/proc/self/fd/0".into())
-            }
+            None => (step.with(words::spell(&self.flags)).stdin(File::open(&copy)?), stdin::PATH.into()),
         };
         let ended = session.audit(step.with(["--"]).with(self.inner.running(&path)), Start::Local)?;
         if ended.stdout.is_empty() && ended.cause().contains("execvp /proc/self/fd/0: No such") {

@@ -120,20 +120,30 @@ fn stock_volume(engine: &Engine, session: &mut Session) -> anyhow::Result<()> {
     Ok(())
 }
 
+impl Compose {
+    /// For `exec`: the same command for the engine, with the service's container.
+    fn exec(&self, runner: &Runner) -> anyhow::Result<Option<Exec>> {
+        let Some(index) = self.index else { return Ok(None) };
+        let ids = runner.prepare(self.project.step("ps --quiet").with([&self.service]))?;
+        let id = index.checked_sub(1).and_then(|at| ids.split_whitespace().nth(at));
+        let container = id.with_context(|| format!("the service {} is not running", self.service))?.into();
+        let (engine, flags, inner) = (self.project.engine.clone(), self.flags.clone(), self.inner.clone());
+        Ok(Some(Exec { engine, flags, container, inner }))
+    }
+}
+
 impl Wrapper for Compose {
     fn site(&self, runner: &Runner) -> anyhow::Result<Site> {
-        self.project.engine.site(runner)
+        match self.exec(runner)? {
+            Some(exec) => exec.site(runner),
+            None => self.project.engine.site(runner),
+        }
     }
 
     fn audit(&self, session: &mut Session, site: &Site) -> anyhow::Result<Finished> {
         let (project, name) = (self.project.clone(), session.name);
-        if let Some(index) = self.index {
-            let ids = session.runner.prepare(project.step("ps --quiet").with([&self.service]))?;
-            let id = index.checked_sub(1).and_then(|at| ids.split_whitespace().nth(at));
-            let container =
-                id.with_context(|| format!("the service {} is not running", self.service))?.into();
-            let (flags, inner) = (self.flags.clone(), self.inner.clone());
-            return Exec { engine: project.engine, flags, container, inner }.audit(session, site);
+        if let Some(exec) = self.exec(session.runner)? {
+            return exec.audit(session, site);
         }
         let before = project.running_services(&session.runner.prepare(project.step("ps --all --quiet"))?)?;
         stock_volume(&project.engine, session).context("cannot copy probe in")?;

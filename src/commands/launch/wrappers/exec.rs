@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::engine::Engine;
 use super::words::{self, Flag, Grammar, Inner};
-use super::{Recognised, Site, Wrapper};
+use super::{Recognised, Site, Wrapper, devcontainer};
 use crate::commands::launch::inside::REMOVE;
 use crate::commands::launch::session::{Runner, Session, Start, TIME_TO_UNDO, tidy};
 use crate::commands::launch::step::{Finished, Step};
@@ -33,11 +33,17 @@ pub fn read(engine: Engine, rest: &[String]) -> Recognised {
 }
 
 impl Exec {
-    /// The container's id, which cannot change hands as a name can, and its first process.
-    fn inspect(&self, runner: &Runner) -> anyhow::Result<(String, u64)> {
+    fn inspect(&self, runner: &Runner) -> anyhow::Result<Value> {
         let json = runner.prepare(self.engine.step("container inspect").with([&self.container]))?;
         let all: Value = serde_json::from_str(&json).context("the engine's answer is not JSON")?;
-        let (id, state) = (all[0]["Id"].as_str().context("the engine names no container")?, &all[0]["State"]);
+        Ok(all[0].clone())
+    }
+
+    /// The container's id, which cannot change hands as a name can, and its first process.
+    fn running(&self, runner: &Runner) -> anyhow::Result<(String, u64)> {
+        let container = self.inspect(runner)?;
+        let (id, state) =
+            (container["Id"].as_str().context("the engine names no container")?, &container["State"]);
         ensure!(state["Paused"] != true, "the container {} is paused", self.container);
         ensure!(state["Running"] == true, "the container {} is not running", self.container);
         Ok((id.into(), state["Pid"].as_u64().unwrap_or_default()))
@@ -129,7 +135,8 @@ fn through_proc(session: &mut Session, id: &str, pid: u64, folder: &str) -> anyh
 
 impl Wrapper for Exec {
     fn site(&self, runner: &Runner) -> anyhow::Result<Site> {
-        self.engine.site(runner)
+        let site = self.engine.site(runner)?;
+        Ok(Site { project: devcontainer::project(&self.inspect(runner)?), ..site })
     }
 
     fn audit(&self, session: &mut Session, site: &Site) -> anyhow::Result<Finished> {
@@ -139,7 +146,7 @@ impl Wrapper for Exec {
         {
             bail!(misfit);
         }
-        let (id, pid) = self.inspect(session.runner)?;
+        let (id, pid) = self.running(session.runner)?;
         let path = self.deliver(session, &id, pid)?;
         let exec = self.engine.step("exec").with(words::spell(&self.flags)).with([id]);
         session.audit(exec.with(self.inner.running(&path)), Start::Local)

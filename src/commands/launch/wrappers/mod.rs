@@ -1,17 +1,24 @@
 //! The commands that make or enter a sandbox, one file each.
 
 mod bwrap;
+mod codex;
 mod compose;
+mod devcontainer;
 mod engine;
 mod exec;
+mod firejail;
 mod kubectl;
 mod run;
 mod shell;
+mod srt;
 mod ssh;
+mod stdin;
 mod template;
 mod words;
 
-use anyhow::bail;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
 
 use super::session::{Runner, Session};
 use super::step::Finished;
@@ -22,7 +29,13 @@ use words::{Grammar, PLACEHOLDER};
 pub trait Wrapper {
     /// Finds out where the sandbox will run, and changes nothing.
     fn site(&self, _runner: &Runner) -> anyhow::Result<Site> {
-        Ok(Site { machine: Some(std::env::consts::ARCH.into()), ..Site::default() })
+        let machine = Some(std::env::consts::ARCH.into());
+        Ok(Site { machine, shares_host_files: self.shares_host_files(), ..Site::default() })
+    }
+
+    /// For [`Site::shares_host_files`].
+    fn shares_host_files(&self) -> bool {
+        false
     }
 
     /// Puts the parcel into the sandbox and runs it.
@@ -30,6 +43,11 @@ pub trait Wrapper {
 
     /// The program of the user's command that probe takes the place of.
     fn replaced(&self) -> Option<String>;
+
+    /// What the user's command asks for and the audited sandbox lacks, as a note for the report.
+    fn left_out(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 #[derive(Default)]
@@ -39,11 +57,27 @@ pub struct Site {
     /// The processor's architecture, if it is known.
     pub machine: Option<String>,
     pub is_podman: bool,
+    /// Whether it confines a process among this machine's own files, and has no image.
+    pub shares_host_files: bool,
+    /// The project's folder in the sandbox, if it may not be the working directory.
+    pub project: Option<PathBuf>,
     /// Addresses of the sandbox's host that the sandbox cannot find by itself, such as a pod's node.
     pub hosts: Vec<std::net::IpAddr>,
 }
 
-const PROGRAMS: &[&str] = &["docker", "podman", "podman-remote", "docker-compose", "bwrap", "ssh", "kubectl"];
+const PROGRAMS: &[&str] = &[
+    "docker",
+    "podman",
+    "podman-remote",
+    "docker-compose",
+    "bwrap",
+    "ssh",
+    "kubectl",
+    "srt",
+    "codex",
+    "firejail",
+    "devcontainer",
+];
 
 fn base_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
@@ -55,15 +89,25 @@ fn program_at(words: &[String]) -> Option<usize> {
     (0..reach).take_while(|at| !words[*at].contains(PLACEHOLDER)).find(|at| {
         // As in `sudo -g docker docker run`, or `env DOCKER_CONFIG=/etc/docker docker run`.
         let is_a_value = *at > 0 && matches!(words[at - 1].as_str(), "-u" | "-g" | "--user" | "--group");
-        PROGRAMS.contains(&base_name(&words[*at])) && !is_a_value && !words[*at].contains('=')
+        // As in `npx -p @openai/codex codex sandbox`.
+        let is_installed =
+            *at > 0 && words[*at].starts_with('@') && matches!(words[at - 1].as_str(), "-p" | "--package");
+        PROGRAMS.contains(&words::program_name(&words[*at]))
+            && !is_a_value
+            && !is_installed
+            && !words[*at].contains('=')
     })
 }
 
 pub fn recognise(words: &[String]) -> anyhow::Result<Box<dyn Wrapper>> {
     if let Some(at) = program_at(words) {
         let (program, rest) = words.split_at(at + 1);
-        let known = match base_name(&words[at]) {
+        let known = match words::program_name(&words[at]) {
             "bwrap" => bwrap::read(program, rest),
+            "srt" => srt::read(program, rest),
+            "codex" => codex::read(program, rest),
+            "firejail" => firejail::read(program, rest),
+            "devcontainer" => devcontainer::read(program, rest),
             "ssh" => ssh::read(program, rest),
             "kubectl" => kubectl::read(program, rest),
             "docker-compose" => compose::read_standalone(program, rest),
@@ -78,10 +122,22 @@ pub fn recognise(words: &[String]) -> anyhow::Result<Box<dyn Wrapper>> {
     }
     bail!(
         "launch does not know how to put probe into this `{}` command. It knows docker and podman run and \
-         exec, docker compose run and exec, bwrap, ssh and kubectl exec; in any other, write {{}} where the \
-         binary goes",
+         exec, docker compose run and exec, devcontainer exec, srt, codex sandbox, firejail, bwrap, ssh and \
+         kubectl exec; in any other, write {{}} where the binary goes",
         words.first().map_or("", |word| base_name(word))
     )
+}
+
+/// srt with these settings, or with `None` no sandbox at all. `words` may say how to run srt.
+pub fn srt_with(words: &[String], settings: Option<String>) -> anyhow::Result<Box<dyn Wrapper>> {
+    let words = if words.is_empty() { &["srt".into()] } else { words };
+    let at = program_at(words).filter(|at| words::program_name(&words[*at]) == "srt");
+    let at = at.context("with --claude-settings, the sandbox's command must be srt, or be left out")?;
+    let (program, rest) = words.split_at(at + 1);
+    Ok(match settings {
+        Some(text) => Box::new(srt::Srt::read(program, rest)?.with_settings(text)?),
+        None => Box::new(Template(vec![PLACEHOLDER.into()])),
+    })
 }
 
 /// A wrapper, or `None` if the command is not of the kind that the reader knows.
@@ -122,6 +178,14 @@ mod tests {
             "setpriv --reuid 1000 bwrap --ro-bind / / --unshare-all --setenv A -b agent -x",
             "ssh -tp 2222 -oBatchMode=yes me@vm -A 'agent --key dummy'",
             "kubectl -n x exec -it pod -c main -- agent -t",
+            "podman --trace exec --no-session box agent",
+            "podman run --passwd --preserve-fds 1 box agent",
+            "srt --settings a.json agent --mcp-config {} --yes",
+            "npx -y @anthropic-ai/sandbox-runtime@latest -c 'agent --yes'",
+            "codex -c mcp_servers={} sandbox -P tight --include-managed-config agent",
+            "npx -p @openai/codex codex sandbox linux --full-auto -- agent",
+            "firejail --private --net=none agent --yes",
+            "npx @devcontainers/cli exec --workspace-folder . --mount-workspace-git-root false agent",
             "microk8s kubectl exec -f pod.yaml -- agent",
         ] {
             assert_eq!(replaced(line), Ok(Some("agent".into())), "{line}");
@@ -136,6 +200,9 @@ mod tests {
             "docker run -v {}:/p box /p",
             "ssh vm sudo {}",
             "docker sandbox {}",
+            "firejail --net=none {}",
+            "firejail --whitelist={} {}",
+            "srt -c 'cd src && {}'",
         ] {
             assert_eq!(replaced(line), Ok(None), "{line}");
         }
@@ -148,7 +215,11 @@ mod tests {
             ("docker exec -it", "container"),
             ("docker compose run", "service"),
             ("docker build .", "{}"),
-            ("firejail sh", "{}"),
+            ("nsjail sh", "{}"),
+            ("codex exec hello", "codex sandbox"),
+            ("firejail --appimage agent", "`--appimage`"),
+            ("docker compose run --dry-run box agent", "`--dry-run`"),
+            ("docker compose --dry-run exec box agent", "`--dry-run`"),
             ("ssh -p", "`-p`"),
             ("ssh -v", "destination"),
             ("kubectl exec -it -- sh", "pod"),

@@ -18,6 +18,7 @@ struct Run {
     flags: Vec<Flag>,
     image: String,
     inner: Inner,
+    passes_descriptors: bool,
 }
 
 pub fn read(engine: Engine, rest: &[String]) -> Recognised {
@@ -29,6 +30,7 @@ pub fn read(engine: Engine, rest: &[String]) -> Recognised {
         flags: grammar.kept(&flags),
         image: image.clone(),
         inner: Inner(inner.to_vec()),
+        passes_descriptors: words::is_on(&flags, &["--preserve-fd", "--preserve-fds"]),
     })))
 }
 
@@ -107,5 +109,12 @@ impl Wrapper for Run {
 
     fn replaced(&self) -> Option<String> {
         replaced(&self.flags, &self.inner).filter(|_| !self.flags.iter().any(mounts_probe))
+    }
+
+    fn left_out(&self) -> Option<&'static str> {
+        self.passes_descriptors.then_some(
+            "The descriptors of --preserve-fds were not passed in, since `podman create` cannot do that. \
+             This report does not cover what they lead to.",
+        )
     }
 }

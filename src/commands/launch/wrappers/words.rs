@@ -11,6 +11,8 @@ pub const PLACEHOLDER: &str = "{}";
 #[derive(Deserialize)]
 struct Known {
     prefixes: Vec<String>,
+    package_runners: Vec<String>,
+    packages: BTreeMap<String, String>,
     grammars: BTreeMap<String, Grammar>,
 }
 
@@ -18,7 +20,17 @@ static KNOWN: LazyLock<Known> =
     LazyLock::new(|| toml::from_str(include_str!("flags.toml")).expect("the tests parse flags.toml"));
 
 pub fn is_prefix(program: &str) -> bool {
-    KNOWN.prefixes.iter().any(|prefix| prefix == program)
+    KNOWN.prefixes.iter().any(|prefix| prefix == program) || is_package_runner(program)
+}
+
+pub fn is_package_runner(word: &str) -> bool {
+    KNOWN.package_runners.iter().any(|runner| runner == super::base_name(word))
+}
+
+/// The program that a word names, by its path or by its npm package at any version.
+pub fn program_name(word: &str) -> &str {
+    let package = word.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty()).unwrap_or(word);
+    KNOWN.packages.get(package).map_or(super::base_name(word), String::as_str)
 }
 
 #[derive(Default, Deserialize)]
@@ -28,6 +40,11 @@ pub struct Grammar {
     pairs: String,
     triples: String,
     dropped: String,
+    refused: String,
+    /// No flag takes the next word: a value is always written `--name=value`.
+    values_are_joined: bool,
+    /// A switch takes the next word if that is `true` or `false`.
+    switches_take_booleans: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +76,12 @@ pub fn spell<'a>(flags: impl IntoIterator<Item = &'a Flag>) -> Vec<String> {
     flags.into_iter().flat_map(Flag::words).collect()
 }
 
+/// Spells each flag as one word. If an unknown switch was taken to have a value, the tool then refuses it,
+/// and does not run that value as the command.
+pub fn spell_joined(flags: &[Flag]) -> Vec<String> {
+    flags.iter().map(|flag| flag.words().join("=")).collect()
+}
+
 /// The value that was given last under any of these names.
 pub fn last<'a>(flags: &'a [Flag], names: &[&str]) -> Option<&'a str> {
     flags.iter().rfind(|flag| flag.is(names)).map(Flag::value)
@@ -86,15 +109,30 @@ impl Grammar {
             if word == "--" {
                 break;
             }
-            for mut flag in self.split(word) {
-                let missing = self.arity(&flag.name).saturating_sub(flag.values.len());
-                ensure!(missing <= words.len(), "`{}` in the sandbox's command lacks its value", flag.name);
-                flag.values.extend_from_slice(&words[..missing]);
-                words = &words[missing..];
-                flags.push(flag);
-            }
+            words = self.read_word(word, words, &mut flags)?;
         }
         Ok((flags, words))
+    }
+
+    /// Adds the flags in `word` to `flags`, with their values from `rest`, and returns what is left of that.
+    pub fn read_word<'a>(
+        &self,
+        word: &str,
+        mut rest: &'a [String],
+        flags: &mut Vec<Flag>,
+    ) -> anyhow::Result<&'a [String]> {
+        for mut flag in self.split(word) {
+            let name = &flag.name;
+            ensure!(!lists(&self.refused, name), "launch cannot audit with `{name}`: leave it out");
+            let has_boolean =
+                self.switches_take_booleans && rest.first().is_some_and(|it| it == "true" || it == "false");
+            let missing = self.arity(name).max(has_boolean.into()).saturating_sub(flag.values.len());
+            ensure!(missing <= rest.len(), "`{name}` in the sandbox's command lacks its value");
+            flag.values.extend_from_slice(&rest[..missing]);
+            rest = &rest[missing..];
+            flags.push(flag);
+        }
+        Ok(rest)
     }
 
     pub fn kept(&self, flags: &[Flag]) -> Vec<Flag> {
@@ -102,8 +140,9 @@ impl Grammar {
     }
 
     fn arity(&self, name: &str) -> usize {
+        let unlisted = if self.values_are_joined { 0 } else { 1 };
         let listed = [(&self.switches, 0), (&self.pairs, 2), (&self.triples, 3)];
-        listed.into_iter().find(|(list, _)| lists(list, name)).map_or(1, |(_, arity)| arity)
+        listed.into_iter().find(|(list, _)| lists(list, name)).map_or(unlisted, |(_, arity)| arity)
     }
 
     /// The flags in one word, such as `--user=0`, `-it` or `-itu0`.
@@ -156,7 +195,8 @@ impl Inner {
     /// The program that probe takes the place of, without arguments or variables, which may hold secrets.
     pub fn replaced(&self) -> Option<String> {
         let mut words = self.0.first().filter(|_| !self.wraps_probe())?.split_whitespace();
-        words.next().map(|word| word.split('=').next().unwrap_or(word).into())
+        let program = words.next().filter(|word| *word != PLACEHOLDER)?;
+        program.split('=').next().map(String::from)
     }
 }
 
