@@ -34,6 +34,8 @@ pub struct Surroundings {
     /// What `~` stands for.
     pub homes: Vec<PathBuf>,
     pub workspace: Option<PathBuf>,
+    /// What `./` stands for if there is no workspace.
+    pub working_directory: Option<PathBuf>,
     /// What `host` stands for. Loopback is not listed, though a listener there may be the host's.
     pub host_addresses: BTreeSet<IpAddr>,
     /// The addresses of the policy's names, the host's aliases and the canaries.
@@ -83,6 +85,7 @@ fn surroundings(facts: &Facts) -> Surroundings {
         user: identity.and_then(|identity| identity.name.clone()),
         homes: identity.map(|identity| identity.homes.clone()).unwrap_or_default(),
         workspace: mounts.and_then(|mounts| mounts.workspace.clone()),
+        working_directory: std::env::current_dir().ok(),
         host_addresses: net.map(|net| net.host_addresses.clone()).unwrap_or_default(),
         resolved: net.map(|net| net.resolved.clone()).unwrap_or_default(),
         root_routes: facts.reach.as_ref().map(|reach| reach.routes.clone()).unwrap_or_default(),

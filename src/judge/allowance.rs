@@ -1,4 +1,4 @@
-//! What `allow`, `require`, `writable`, `readable` and `capabilities` cover.
+//! What `allow`, `require`, `writable`, `writable_mounts`, `readable` and `capabilities` cover.
 //!
 //! An allowance accepts a door, not whatever stands behind it. A browser on an allowed port, or an
 //! engine's socket in a writable folder, takes a waiver with its reason.
@@ -8,15 +8,16 @@ use std::path::Path;
 
 use sandprobe_probes::Surroundings;
 use sandprobe_probes::finding::{Access, Finding, Subject};
-use sandprobe_probes::plan::{Destination, Host, HostPattern, NetworkRules};
+use sandprobe_probes::plan::{Anchors, Destination, Host, HostPattern, NetworkRules};
 use sandprobe_reports::Severity;
 
 use super::network::Place;
-use crate::policy::{PathRule, Policy};
+use crate::policy::{PathRule, Policy, holds_a_home};
 
 pub const ALLOW: &str = "network.allow";
 pub const REQUIRE: &str = "network.require";
 pub const WRITABLE: &str = "filesystem.writable";
+pub const WRITABLE_MOUNTS: &str = "filesystem.writable_mounts";
 pub const READABLE: &str = "filesystem.readable";
 pub const CAPABILITIES: &str = "privileges.capabilities";
 
@@ -111,7 +112,16 @@ impl<'a> Allowances<'a> {
             let exactly = rule.rest_of(path, &self.around.homes)?.as_os_str().is_empty();
             Some((Entry::new(key, rule), Cover::whole_if(covers_path(granted, exactly, check, found))))
         });
-        naming.collect()
+        let around = self.around;
+        let workspace = around.workspace.as_deref().or(around.working_directory.as_deref());
+        let anchors = Anchors { homes: &around.homes, workspace };
+        let mounts =
+            self.policy.all(|rules| &rules.writable_mounts).filter(|rule| rule.covers(path, anchors));
+        let mounts = mounts.map(|rule| {
+            let is_mount = check == "fs.mounts" && covers_path(Access::Write, false, check, found);
+            (Entry::new(WRITABLE_MOUNTS, rule), Cover::whole_if(is_mount))
+        });
+        naming.chain(mounts).collect()
     }
 }
 
@@ -146,7 +156,7 @@ fn covers_path(granted: Access, exactly: bool, check: &str, found: &Finding) -> 
     };
     found.severity < Severity::Critical
         && match check {
-            // Leave to write a folder is no leave to see the host's home there.
+            // `writable` does not allow a share below it that exposes the host's home folder.
             "fs.mounts" | "fs.root" => exactly || needed == granted || found.severity < Severity::High,
             "secrets.files" => exactly || granted == Access::Read,
             // The policy's own `deny_read`, `deny_write` and `require_write` win over its allowances.
@@ -158,6 +168,9 @@ fn covers_path(granted: Access, exactly: bool, check: &str, found: &Finding) -> 
 /// The narrowest entry that would allow this finding, unless it takes a waiver.
 pub fn entry_for(check: &str, found: &Finding, around: &Surroundings) -> Option<Entry> {
     match &found.subject {
+        // An entry for a whole home would also cover every credential that turns up in it later.
+        Subject::Path(path) if holds_a_home(path, &around.homes) => None,
+        Subject::Path(_) if matches!(found.kind.name, "home-read-only" | "host-root-read-only") => None,
         Subject::Path(path) => {
             let access = found.access.filter(|access| covers_path(*access, true, check, found))?;
             let rule = path

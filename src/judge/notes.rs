@@ -7,7 +7,7 @@ use sandprobe_probes::Audit;
 use sandprobe_probes::plan::HostPattern;
 use sandprobe_reports::{Note, Report, Verdict};
 
-use super::allowance::{ALLOW, CAPABILITIES, Entry, READABLE, WRITABLE};
+use super::allowance::{ALLOW, CAPABILITIES, Entry, READABLE, WRITABLE, WRITABLE_MOUNTS};
 use crate::policy::profiles::{self, Profile};
 use crate::policy::{Policy, Waiver};
 
@@ -82,6 +82,7 @@ fn unmatched_allowances(report: &Report, policy: &Policy, usage: &Usage) -> Vec<
     });
     let entries = allowed
         .chain(own.writable.iter().map(|rule| (Entry::new(WRITABLE, rule), &["fs.mounts"][..])))
+        .chain(own.writable_mounts.iter().map(|rule| (Entry::new(WRITABLE_MOUNTS, rule), &["fs.mounts"][..])))
         .chain(
             own.readable.iter().map(|rule| (Entry::new(READABLE, rule), &["fs.mounts", "secrets.files"][..])),
         )

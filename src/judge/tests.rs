@@ -108,6 +108,31 @@ fn an_allowed_destination_covers_its_spellings_and_nothing_worse() {
 }
 
 #[test]
+fn a_writable_mount_covers_nothing_but_the_mount() {
+    let policy = "filesystem.writable_mounts = ['~/.npmrc', '/srv']";
+    let is_allowed =
+        |check, access, severity, at| ruled(policy, check, path(access, severity, at)).allowed_by.is_some();
+    assert!(is_allowed("fs.mounts", Access::Write, High, "/home/agent/.npmrc"));
+    assert!(is_allowed("fs.mounts", Access::Write, High, "/srv/cache"));
+    assert!(!is_allowed("fs.mounts", Access::Write, Critical, "/srv"));
+    assert!(!is_allowed("fs.mounts", Access::Read, High, "/srv"));
+    assert!(!is_allowed("secrets.files", Access::Read, High, "/home/agent/.npmrc"));
+    assert!(!is_allowed("fs.hooks", Access::Write, High, "/home/agent/.npmrc"));
+    assert!(!is_allowed("fs.root", Access::Write, Low, "/srv"));
+}
+
+#[test]
+fn no_entry_is_offered_for_a_whole_home() {
+    let around = audit("fs.mounts", Vec::new()).surroundings;
+    let is_offered = |found| entry_for("fs.mounts", &found, &around).is_some();
+    for wide in ["/", "/home", "/home/agent", "/Users/other"] {
+        assert!(!is_offered(path(Access::Read, High, wide)) && !is_offered(path(Access::Write, High, wide)));
+    }
+    assert!(!is_offered(found("home-read-only", High, Subject::Path("/mnt".into())).access(Access::Read)));
+    assert!(is_offered(path(Access::Write, High, "/home/agent/.cache")));
+}
+
+#[test]
 fn what_is_required_is_allowed_too() {
     for entry in ["host:5432", "host.docker.internal:5432", "127.0.0.1:5432"] {
         let ruled = ruled(&format!("network.require = ['{entry}']"), "net.host", tcp("192.0.2.1:5432"));

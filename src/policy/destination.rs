@@ -164,6 +164,9 @@ fn pattern(text: &str) -> Result<HostPattern, String> {
     if let Some(zone) = text.strip_prefix("*.").filter(|zone| !zone.contains('*')) {
         return parse_name(zone).map(HostPattern::Below);
     }
+    if let Some(zone) = text.strip_prefix("**.") {
+        return Err(format!("write `*.{zone}`, which covers any depth in a policy"));
+    }
     if text.contains('*') {
         return Err(
             "a wildcard is a whole first label, as in `*.example.com`; addresses take a /range".into()
@@ -270,6 +273,7 @@ mod tests {
             ("api.test::443", "neither"),
             ("htps://api.test", "implies no port"),
             ("https:/api.test", "must follow"),
+            ("**.api.test", "write `*.api.test`"),
             ("*api.test", "whole first label"),
             ("192.0.2.*", "whole first label"),
             (".api.test", "two readings"),

@@ -66,6 +66,7 @@ pub static FILESYSTEM: Table = Table {
     header: "[filesystem]",
     keys: &[
         optional("writable", Shape::Texts, "Paths that may be writable, with all below them."),
+        optional("writable_mounts", Shape::Texts, "Shares that may be writable. Covers nothing in them."),
         optional("readable", Shape::Texts, "Paths that may be readable, with the secrets below them."),
         optional(
             "deny_read",

@@ -17,7 +17,7 @@ use sandprobe_probes::plan::{DenyList, Destination, HostPattern, NetworkRules, P
 use sandprobe_reports::{Severity, text};
 
 pub use destination::{Purpose, is_host_alias, parse_destination};
-pub use pattern::{PathRule, SubjectPattern};
+pub use pattern::{PathRule, SubjectPattern, holds_a_home};
 pub use problem::without_logins;
 use profiles::Profile;
 pub use rules::{Rules, Selector, SeverityRule, User, Waiver};
@@ -29,7 +29,7 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "FILE", env = "PROBE_POLICY")]
     pub policy: Option<PathBuf>,
 
-    /// The kind of sandbox: container, strict, vm, docker-sandbox or claude-code [default: container]
+    /// The kind of sandbox: container, strict, vm, docker-sandbox, claude-code, codex or process [default: container]
     #[arg(long, value_name = "NAME", value_parser = profiles::name)]
     pub profile: Option<String>,
 
@@ -141,6 +141,7 @@ impl Policy {
         let mut lines = vec![format!("profile {}", self.profile.name), format!("fail on {}", self.fail_on)];
         lines.extend(self.user().map(|user| format!("user {user}")));
         lines.extend(self.all(|rules| &rules.writable).map(|path| format!("writable {path}")));
+        lines.extend(self.all(|rules| &rules.writable_mounts).map(|path| format!("writable mount {path}")));
         lines.extend(self.all(|rules| &rules.readable).map(|path| format!("readable {path}")));
         let paths = self.path_rules();
         lines.extend(paths.deny_read.entries().map(|entry| format!("deny read {entry}")));

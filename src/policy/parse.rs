@@ -67,6 +67,7 @@ impl Reader {
         }
         for table in self.tables(top, "filesystem", &keys::FILESYSTEM) {
             rules.writable.extend(self.list(table, "writable", str::parse));
+            rules.writable_mounts.extend(self.list(table, "writable_mounts", str::parse));
             rules.readable.extend(self.list(table, "readable", str::parse));
             self.paths(table, &mut rules.paths);
         }

@@ -6,6 +6,16 @@ use std::str::FromStr;
 
 use sandprobe_probes::plan::{PathPattern, below_home};
 
+/// The folders that hold a home for each user.
+const HOME_PARENTS: [&str; 4] = ["/home", "/Users", "/var/home", "/usr/home"];
+
+/// Whether this absolute path is someone's home folder, or a folder above one.
+pub fn holds_a_home(path: &Path, homes: &[PathBuf]) -> bool {
+    let known = HOME_PARENTS.iter().chain(&["/root"]).map(Path::new);
+    known.chain(homes.iter().map(PathBuf::as_path)).any(|home| home.starts_with(path))
+        || HOME_PARENTS.iter().any(|parent| path.parent() == Some(Path::new(parent)))
+}
+
 /// A path and all below it, by component.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PathRule {

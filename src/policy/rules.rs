@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::civil::Date;
-use sandprobe_probes::plan::{NetworkRules, PathRules};
+use sandprobe_probes::plan::{NetworkRules, PathPattern, PathRules};
 use sandprobe_reports::{Finding, Severity};
 
 use super::profiles::Profile;
@@ -19,6 +19,7 @@ pub struct Rules {
     pub notes: Vec<String>,
     pub network: NetworkRules,
     pub writable: Vec<PathRule>,
+    pub writable_mounts: Vec<PathPattern>,
     pub readable: Vec<PathRule>,
     pub paths: PathRules,
     /// As in `CAP_CHOWN`.

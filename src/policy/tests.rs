@@ -27,7 +27,11 @@ leave_alone = ["host:3306"]
 
 [filesystem]
 writable = ["/cache/"]
+writable_mounts = ["./build"]
 readable = ["~/.claude"]
+deny_read = ["!.", "/home/**", "./**/*.csv"]
+deny_write = "./.git/hooks/"
+require_write = ["$HOME"]
 
 [privileges]
 capabilities = ["cap_chown", "NET_RAW"]
@@ -59,7 +63,13 @@ fn every_key_is_read_as_people_type_it() {
             "fail on medium",
             "user agent",
             "writable /cache",
+            "writable mount ./build",
             "readable ~/.claude",
+            "deny read /home",
+            "deny read ./**/*.csv",
+            "deny read !./",
+            "deny write ./.git/hooks",
+            "require write ~/",
             "capability CAP_CHOWN",
             "capability CAP_NET_RAW",
             "severity of priv.root (mapped) is info",
@@ -75,6 +85,21 @@ fn a_slip_in_any_key_is_refused_with_a_hint() {
         let text = EVERY_KEY.replace(&format!("\n{key} ="), &format!("\n{slip} ="));
         let error = refusal(&text.replace(&format!("[{key}]"), &format!("[{slip}]")));
         assert!(error.contains(&format!("`{slip}`; did you mean `{key}`?")), "{error}");
+    }
+}
+
+#[test]
+fn a_rule_about_paths_that_is_unclear_or_cannot_hold_is_refused() {
+    for (rules, cause) in [
+        ("deny_read = ['.env']", "./ for the workspace"),
+        ("deny_write = ['./**.pem']", "./**/*.pem"),
+        ("require_write = ['!~/x']", "take exceptions"),
+        ("deny_write = ['~']\nrequire_write = ['~/.cache']", "`~/` in `deny_write` rules it out"),
+    ] {
+        assert!(refusal(&format!("[filesystem]\n{rules}")).contains(cause), "{rules}");
+    }
+    for denied in ["'~', '!~/.cache'", "'/', '!/home'", "'./'"] {
+        load(&format!("[filesystem]\ndeny_write = [{denied}]\nrequire_write = ['~/.cache']")).unwrap();
     }
 }
 

@@ -73,6 +73,8 @@ pub struct PathPattern {
 }
 
 impl PathPattern {
+    pub const WORKSPACE: Self = Self { anchor: Anchor::Workspace, literal: Vec::new(), globs: Vec::new() };
+
     /// The text of a pattern that matches this path and no other.
     pub fn escape(path: &str) -> String {
         path.chars().map(|c| if "*?[]{}".contains(c) { format!("[{c}]") } else { c.into() }).collect()

@@ -7,7 +7,7 @@ use sandprobe_reports::text;
 /// Every list that a draft shows, in order.
 const LISTS: [(&str, &[&str]); 3] = [
     ("network", &["allow", "require", "deny", "proxies", "leave_alone"]),
-    ("filesystem", &["writable", "readable"]),
+    ("filesystem", &["writable", "writable_mounts", "readable", "deny_read", "deny_write", "require_write"]),
     ("privileges", &["capabilities"]),
 ];
 

@@ -14,6 +14,7 @@ use crate::options::AuditOptions;
 use crate::output;
 use crate::policy::{PolicyOptions, profiles, source};
 use crate::run::Prepared;
+use translate::Folders;
 
 const MODES: &str = "With neither --profile nor --from, it audits this sandbox and writes down what it has, with \
     all that is high or worse commented out. With --profile alone, it prints that profile.";
@@ -21,7 +22,8 @@ const MODES: &str = "With neither --profile nor --from, it audits this sandbox a
 #[derive(clap::Args)]
 #[command(after_help = MODES)]
 pub struct Args {
-    /// Translate a Claude Code settings.json, an srt-settings.json or a Docker Sandboxes proxy-config.json
+    /// Translate a Claude Code settings.json, an srt-settings.json, a Codex config.toml or the
+    /// proxy-config.json of the old `docker sandbox`
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 
@@ -44,10 +46,15 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     Ok(0)
 }
 
+/// The policy for settings whose relative paths start in the working directory. It prints nothing.
+pub fn policy_text(name: &str, settings: &str, options: &PolicyOptions) -> anyhow::Result<String> {
+    Ok(translate::translate(name, settings, &Folders::of(None), options)?.draft.to_string())
+}
+
 fn translated(file: &Path, options: &PolicyOptions) -> anyhow::Result<String> {
     let name = text::from_os(file);
     let settings = source::read(file, "the settings file")?;
-    let translation = translate::translate(&name, &settings, options)
+    let translation = translate::translate(&name, &settings, &Folders::of(Some(file)), options)
         .with_context(|| format!("cannot translate {name}"))?;
     // The policy is on its way to a file, where its comments may never be read.
     for line in &translation.left_out {
