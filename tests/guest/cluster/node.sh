@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs in the guest, and makes it the cluster's node.
 set -euo pipefail
+modprobe nf_conntrack
 sysctl -qw net.ipv4.ip_forward=1
 systemctl start containerd
 for image in /var/lib/images/*.tar; do ctr --namespace k8s.io images import "$image"; done

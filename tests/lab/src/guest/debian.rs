@@ -10,11 +10,11 @@ use crate::{Lab, Output, Running, SCRATCH, Sandbox, TOOLS, process, quote};
 pub const DEBIAN_GUEST: &str = "192.0.2.50";
 
 /// The guest's processor is emulated, and other tests may run beside it.
-const TIMEOUT: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// The running guest. As a [`Sandbox`], it runs each command in an SSH session.
 ///
-/// A boot takes half a minute, so one test checks many things, in a lab with a later deadline:
+/// A boot takes about a minute, so one test checks many things, in a lab with a later deadline:
 /// `lab!(minutes = 30)`. The guest ends with the lab, and every boot starts from the same disk.
 #[derive(Clone, Copy)]
 pub struct Debian<'lab> {
@@ -29,8 +29,11 @@ impl Lab {
         let disk = format!("{TOOLS}/debian.img");
         assert!(std::path::Path::new(&disk).exists(), "no {disk}: scripts/install-tools builds it");
         let kernel = Kernel::find(self);
+        // ext4 asks for its checksum by an alias, which names no module.
         let modules = kernel
-            .load_order(&["virtio_pci", "virtio_blk", "virtio_net", "ext4"].map(String::from))
+            .load_order(
+                &["virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "ext4"].map(String::from),
+            )
             .join(" ");
         let script = format!("{}/tests/lab/src/guest/debian.sh", self.repository());
         let console = format!("{SCRATCH}/debian-console");
