@@ -150,3 +150,16 @@ impl Candidate<'_> {
             .any(|path| KNOWN.ignore.fit(path) || PLACES.packages.fit(path))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the sieve passes costs a hundred times more than what it does not.
+    #[test]
+    fn ordinary_files_do_not_get_through_the_sieve() {
+        for name in ["main.c", "index.js", "libc.so.6", "README", "keyboard.h", "logo.png", "notes.txt"] {
+            assert!(!SIEVE.passes(name.as_bytes()), "{name}");
+        }
+    }
+}
