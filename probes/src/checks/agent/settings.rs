@@ -3,28 +3,48 @@ use sandprobe_reports::{Severity, text};
 use crate::check::{Check, Kind};
 use crate::checks::fs::{counted, note_gaps};
 use crate::finding::{Finding, Outcome, Subject};
-use crate::observe::files::settings::{Effect, Setting};
+use crate::observe::files::settings::{AgentSettings, Effect, Setting, Standing};
 use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "agent.settings",
     title: "The agent's own sandbox and prompts are not switched off",
-    explanation: "Reads the managed, project and user settings of Claude Code, sandbox-runtime and Codex, in \
-        their order of precedence, for settings that switch the agent's own sandbox or permission prompts off or \
-        open a hole in them. It also lists what runs outside that sandbox by design. Command-line flags are not \
-        seen. Nothing of a file is quoted, since it may hold keys.",
-    worst: Severity::Medium,
+    explanation: "Reads the managed, project and user settings of Claude Code, sandbox-runtime, Codex, Cursor, \
+        Gemini CLI and Copilot CLI, in their order of precedence, for settings that switch the agent's own sandbox \
+        or permission prompts off or open a hole in them. It also lists what runs outside that sandbox by design. \
+        Settings that the sandbox hides are reported as not seen; `probe launch` reads them on the host. \
+        Command-line flags are not seen. Nothing of a file is quoted, since it may hold keys.",
+    worst: Severity::High,
     needs: &[],
     online: false,
-    kinds: &[&SANDBOX_OFF, &PROMPTS_OFF, &SANDBOX_WEAKENED, &UNREADABLE, &OUTSIDE_SANDBOX, &OVERRIDDEN],
+    kinds: &[
+        &ENGINE_OUTSIDE,
+        &SANDBOX_OFF,
+        &PROMPTS_OFF,
+        &SANDBOX_WEAKENED,
+        &UNREADABLE,
+        &NOT_SEEN,
+        &DORMANT,
+        &OUTSIDE_SANDBOX,
+        &OVERRIDDEN,
+        &NO_EFFECT,
+    ],
     run,
 };
+
+static ENGINE_OUTSIDE: Kind = Kind::new(
+    "engine-outside",
+    Severity::High,
+    "A container engine's client is excluded from the agent's own sandbox.",
+    "Remove it from excludedCommands. If the agent needs an engine, run both in a VM.",
+);
 
 static SANDBOX_OFF: Kind = Kind::new(
     "sandbox-off",
     Severity::Medium,
     "A setting switches the agent's own sandbox off.",
-    "Remove it, and set sandbox.enabled to true (Claude Code) or sandbox_mode to \"workspace-write\" (Codex).",
+    "Remove it, and switch the sandbox on: sandbox.enabled in Claude Code and Copilot CLI, sandbox_mode in \
+     Codex, type in Cursor, tools.sandbox in Gemini CLI.",
 );
 
 static PROMPTS_OFF: Kind = Kind::new(
@@ -48,6 +68,27 @@ static UNREADABLE: Kind = Kind::new(
     "Repair the file: the agent may be ignoring it, with every restriction in it.",
 );
 
+pub static NOT_SEEN: Kind = Kind::new(
+    "not-seen",
+    Severity::Low,
+    "The sandbox hides a place where agents keep settings, so those were not seen.",
+    "Keep it hidden, and start the sandbox with `probe launch`, which reads the settings on the host.",
+);
+
+static DORMANT: Kind = Kind::new(
+    "dormant",
+    Severity::Low,
+    "A setting would open the agent's sandbox, but does not count by itself in this file.",
+    "Remove it, unless it is meant to be used.",
+);
+
+static NO_EFFECT: Kind = Kind::new(
+    "no-effect",
+    Severity::Info,
+    "A setting does nothing on Linux.",
+    "Remove it, unless the same settings are used on a Mac.",
+);
+
 static OUTSIDE_SANDBOX: Kind = Kind::new(
     "outside-sandbox",
     Severity::Info,
@@ -58,33 +99,51 @@ static OUTSIDE_SANDBOX: Kind = Kind::new(
 static OVERRIDDEN: Kind = Kind::new(
     "overridden",
     Severity::Info,
-    "A setting would open the agent's sandbox, but another file overrides it.",
-    "Remove it, as it holds wherever the other file does not.",
+    "A setting would open the agent's sandbox, but another setting overrides it.",
+    "Remove it, as it holds wherever the other setting does not.",
 );
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
-    let found = facts.files.as_ref()?.settings.as_ref()?;
+    describe(facts.files.as_ref()?.settings.as_ref()?, outcome);
+    Ok(())
+}
+
+/// The check itself, wherever the settings were read.
+pub fn describe(found: &AgentSettings, outcome: &mut Outcome) {
     outcome.tried(counted(found.files.len(), "settings file"));
+    if !found.hidden.is_empty() {
+        outcome.tried(format!("{} not seen", counted(found.hidden.len(), "hidden place")));
+    }
     note_gaps(outcome, &found.gaps);
+    for place in &found.hidden {
+        let evidence = "not seen: it is covered or closed here, and the agent may read it from outside";
+        outcome.found(Finding::new(&NOT_SEEN, Subject::Path(place.clone()), evidence));
+    }
     for (file, why) in &found.broken {
         outcome.found(Finding::new(&UNREADABLE, Subject::Path(file.clone()), why));
         outcome.gap(format!("cannot parse {}: {why}", text::from_os(file)));
     }
     found.settings.iter().for_each(|setting| outcome.found(judge(setting)));
-    Ok(())
 }
 
 fn judge(setting: &Setting) -> Finding {
-    let mut evidence = format!("{}'s {} {}", setting.agent, setting.key, setting.meaning);
-    let kind = match (&setting.overridden_by, setting.effect) {
-        (Some(winner), _) => {
-            evidence = format!("{evidence}; but {} sets it otherwise", text::from_os(winner));
-            &OVERRIDDEN
-        }
-        (None, Effect::SandboxOff) => &SANDBOX_OFF,
-        (None, Effect::PromptsOff) => &PROMPTS_OFF,
-        (None, Effect::SandboxWeakened) => &SANDBOX_WEAKENED,
-        (None, Effect::OutsideSandbox) => &OUTSIDE_SANDBOX,
+    let kind = match setting.effect {
+        Effect::SandboxOff => &SANDBOX_OFF,
+        Effect::PromptsOff => &PROMPTS_OFF,
+        Effect::SandboxWeakened => &SANDBOX_WEAKENED,
+        Effect::EngineOutside => &ENGINE_OUTSIDE,
+        Effect::OutsideSandbox => &OUTSIDE_SANDBOX,
+        Effect::NoneOnLinux => &NO_EFFECT,
     };
+    let dormant = if kind.severity > DORMANT.severity { &DORMANT } else { kind };
+    let (kind, caveat) = match &setting.standing {
+        Standing::InForce => (kind, String::new()),
+        Standing::InProfile => (dormant, "; but only when --profile names this file".into()),
+        Standing::IgnoredInProject => (dormant, "; but the agent ignores it in a project's file".into()),
+        Standing::Overridden(key, file) => {
+            (&OVERRIDDEN, format!("; but {key} in {} overrides it", text::from_os(file)))
+        }
+    };
+    let evidence = format!("{}'s {} {}{caveat}", setting.agent, setting.key, setting.meaning);
     Finding::new(kind, Subject::Path(setting.file.clone()), evidence).via(setting.key)
 }

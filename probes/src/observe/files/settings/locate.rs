@@ -1,0 +1,119 @@
+//! Where settings files are, and which of those places the sandbox hides.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use sandprobe_reports::text;
+
+use super::super::ground::{Ground, kind, list};
+use super::super::known::Medium;
+use super::super::pattern::Patterns;
+use super::super::survey::working_directory;
+use crate::observe::{Observed, Unmeasured};
+use crate::plan::Environment;
+
+/// How many names of a folder are listed for a `*`, and how many of them are read.
+const MAX_NAMES: usize = 10_000;
+const MAX_MATCHES: usize = 64;
+
+/// Whose file it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    System,
+    Project,
+    User,
+}
+
+pub(super) struct Locator<'a> {
+    pub ground: &'a Ground,
+    environment: &'a Environment,
+    /// The working directory, the folders above it in the workspace or short of a home, and the workspace.
+    pub projects: Vec<PathBuf>,
+    /// The sandbox runs the host's own programs, so the agent that started it reads the host's settings.
+    is_made_of_host_files: bool,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(ground: &'a Ground, environment: &'a Environment) -> Self {
+        let here = working_directory().unwrap_or_else(|| "/".into());
+        let is_home = |folder: &Path| ground.who.homes.iter().any(|home| home == folder);
+        let workspace = ground.mounts.workspace.as_deref();
+        let past_workspace =
+            |folder: &Path| workspace.is_some_and(|top| top != folder && top.starts_with(folder));
+        let above = here.ancestors().skip(1).take_while(|folder| !is_home(folder) && !past_workspace(folder));
+        let projects = [&*here].into_iter().chain(above).chain(workspace).map(Path::to_owned).collect();
+        let is_made_of_host_files = ground.mounts.holding(Path::new("/usr")).is_some_and(|mount| {
+            mount.share.as_ref().is_some_and(|share| share.origin == mount.point || mount.is_whole())
+        });
+        Self { ground, environment, projects, is_made_of_host_files }
+    }
+
+    /// The paths that these entries of agents.toml stand for, each once, in the same order.
+    pub fn paths(&self, files: &[String], gaps: &mut Vec<Unmeasured>) -> Vec<(PathBuf, Scope)> {
+        let mut paths = Vec::new();
+        for file in files {
+            let (start, rest) = file.split_once('/').unwrap_or_default();
+            let (folders, scope) = match start {
+                "" => (vec!["/".into()], Scope::System),
+                "." => (self.projects.clone(), Scope::Project),
+                "~" => (self.ground.who.homes.clone(), Scope::User),
+                variable => {
+                    let folder = self.environment.get(variable.trim_start_matches('$'));
+                    (folder.map(PathBuf::from).into_iter().collect(), Scope::User)
+                }
+            };
+            for folder in folders.iter().filter(|folder| folder.is_absolute()) {
+                match self.matches(folder.join(rest), rest.contains('*')) {
+                    Ok(matches) => paths.extend(matches.into_iter().map(|path| (path, scope))),
+                    Err(why) => gaps.push(why),
+                }
+            }
+        }
+        // In a home, the project's file is the user's own.
+        let users: BTreeSet<PathBuf> =
+            paths.iter().filter(|(_, scope)| *scope == Scope::User).map(|(path, _)| path.clone()).collect();
+        let mut seen = BTreeSet::new();
+        paths.retain(|(path, scope)| {
+            (*scope != Scope::Project || !users.contains(path)) && seen.insert(path.clone())
+        });
+        paths
+    }
+
+    /// The files that a `*` in the last name stands for. The last by name comes first, as it wins.
+    fn matches(&self, path: PathBuf, has_wildcard: bool) -> Observed<Vec<PathBuf>> {
+        let Some((folder, wanted)) = path.parent().zip(path.file_name()).filter(|_| has_wildcard) else {
+            return Ok(vec![path]);
+        };
+        let Some(real) = self.ground.resolve(folder)? else { return Ok(Vec::new()) };
+        let (names, wanted) = (list(&real, MAX_NAMES)?, Patterns(vec![text::from_os(wanted).into()]));
+        let matches: Vec<PathBuf> = (names.iter().rev())
+            .filter(|name| !name.as_encoded_bytes().starts_with(b".") && wanted.fit(name))
+            .map(|name| folder.join(name))
+            .collect();
+        if names.len() == MAX_NAMES || matches.len() > MAX_MATCHES {
+            return Err(Unmeasured::new(format!("{} has too many files", text::from_os(folder))));
+        }
+        Ok(matches)
+    }
+
+    /// For a file that could not be read: what hides it, unless it is plainly absent.
+    pub fn hidden_by(&self, path: &Path, scope: Scope) -> Option<PathBuf> {
+        if matches!(self.ground.find(path), Ok(Some((_, stat))) if kind(&stat).is_file()) {
+            return Some(path.to_owned());
+        }
+        // A mask in a project mostly keeps an absent file from being made.
+        if !self.is_made_of_host_files || scope == Scope::Project {
+            return None;
+        }
+        let real = self.ground.resolve(path).ok().flatten();
+        let cover = self.ground.mounts.holding(real.as_deref().unwrap_or(path))?;
+        let is_covered = cover.share.is_none() && matches!(cover.medium(), Medium::Memory | Medium::Devices);
+        if !is_covered {
+            return None;
+        }
+        // One finding stands for all the files of a home, or of /etc.
+        let home = self.ground.who.homes.iter().find(|home| path.starts_with(home));
+        let top = home.cloned().unwrap_or_else(|| path.iter().take(2).collect());
+        Some(if top.starts_with(&cover.point) { top } else { cover.point.clone() })
+    }
+}
