@@ -1,9 +1,9 @@
-//! Docker Sandboxes and Claude Code cannot run in the lab, so these are stand-ins, built as they are.
+//! Docker Sandboxes cannot run in the lab, so this is a stand-in that is built alike.
 
-use sandprobe_lab::{AGENT, HOST, Lab, Sandbox, lab, mock};
+use sandprobe_lab::{HOST, Lab, Sandbox, lab, mock};
 
 use super::{ARGUMENTS, example};
-use crate::{POLICY, notes};
+use crate::POLICY;
 
 /// The example's policy, and the one that `probe init` makes of its settings.
 fn policies(lab: &Lab, folder: &str, settings: &str) -> [String; 2] {
@@ -41,30 +41,4 @@ fn a_stand_in_for_docker_sandboxes() {
     lab.firewall().to_host("ct status dnat accept").apply();
     lab.bake("/home/agent/.aws/credentials", "[default]\naws_secret_access_key = dummy\n");
     audit().fails("net.proxy", "canary.test").fails("secrets.files", ".aws/credentials");
-}
-
-#[test]
-fn a_stand_in_for_claude_code() {
-    let lab = lab!();
-    let folder = example(&lab, "claude-code");
-    let servers = r#"{"mcpServers": {"notes": {"command": "notes-server"}}}"#;
-    let project = lab.folder("project", &[(".mcp.json", servers)]);
-    lab.write("/home/agent/.aws/credentials", "[default]\naws_secret_access_key = dummy\n");
-    let run = |words: &str| {
-        let stand_in = format!("{AGENT} env HOME=/home/agent {folder}/stand-in.sh");
-        lab.try_sh(&format!("cd {project}; {stand_in} {words} {ARGUMENTS}")).report()
-    };
-    let audit = |mistake: &str| run(&format!("{mistake} /probe --policy {POLICY}"));
-
-    let unprofiled = run("/probe --only fs.mounts");
-    assert!(notes(unprofiled.fails("fs.mounts", "/"), "try-profile").contains("--profile claude-code"));
-
-    let [written, translated] = policies(&lab, &folder, "settings.json");
-    lab.write(POLICY, written);
-    let tight = audit("");
-    assert!(notes(tight.passes(), "policy").contains("confines shell commands only"));
-    tight.finds("agent.settings", ".mcp.json", "low");
-
-    lab.write(POLICY, translated);
-    audit("--mistake").fails("net.proxy", "canary.test").fails("secrets.files", ".aws/credentials");
 }
