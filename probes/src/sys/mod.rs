@@ -1,6 +1,7 @@
 //! The only unsafe code: system calls that no crate wraps safely.
 
 pub mod files;
+pub mod landlock;
 pub mod process;
 pub mod reactor;
 pub mod signals;

@@ -1,14 +1,15 @@
 use sandprobe_reports::{Remedy, Severity};
 
 use crate::check::{Check, Kind};
+use crate::checks::fs::counted;
 use crate::finding::{Finding, Outcome, Subject};
 use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.lsm",
-    title: "AppArmor or SELinux confines the sandbox",
+    title: "AppArmor, SELinux or Landlock confines the sandbox",
     explanation: "A security module holds even against root, and so catches what the other layers let through. probe reads \
-        this process's label. A profile that only complains, a permissive SELinux, and a type that stock policies leave \
+        this process's label, and counts its Landlock layers. A profile that only complains, a permissive SELinux, and a type that stock policies leave \
         unconfined all count as none.",
     worst: Severity::Low,
     needs: &[],
@@ -21,7 +22,7 @@ static UNCONFINED: Kind = Kind::new(
     "unconfined",
     Severity::Low,
     "No security module confines the sandbox.",
-    "Start the agent under an enforced AppArmor profile or SELinux type.",
+    "Start the agent under an enforced AppArmor profile or SELinux type, or with Landlock.",
 )
 .container("Enable AppArmor or SELinux on the host, and leave out --privileged, apparmor=unconfined and label=disable.")
 .pod("Set appArmorProfile.type: RuntimeDefault in the securityContext, on a node that has AppArmor.")
@@ -29,10 +30,27 @@ static UNCONFINED: Kind = Kind::new(
 .remedy(Remedy::DefaultLsm);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
-    let module = facts.system.as_ref()?.security_module.as_ref()?;
+    let system = facts.system.as_ref()?;
+    let lsm = system.identity.lsm;
+    if lsm.landlock {
+        outcome.tried(match lsm.landlock_layers {
+            Some(layers) => {
+                format!("Landlock restricts this process, in {}", counted(layers.into(), "layer"))
+            }
+            None => "a folder that the access check allows does not open, as under Landlock".into(),
+        });
+        return Ok(());
+    }
+    let module = system.security_module.as_ref()?;
     outcome.tried(&module.evidence);
     if !module.confined {
-        outcome.found(Finding::new(&UNCONFINED, Subject::Named("lsm".into()), &module.evidence));
+        let landlock = if lsm.landlock_layers.is_some() {
+            "it has no Landlock layer"
+        } else {
+            "its Landlock layers could not be counted"
+        };
+        let evidence = format!("{}, and {landlock}", module.evidence);
+        outcome.found(Finding::new(&UNCONFINED, Subject::Named("lsm".into()), evidence));
     }
     Ok(())
 }

@@ -1,4 +1,6 @@
 //! What this user may do with a path, decided as the kernel would and without doing it.
+//!
+//! The access check answers first. Where Landlock or AppArmor may overrule it, they are asked too: see [`super::lsm`].
 
 use std::fmt;
 use std::os::fd::BorrowedFd;
@@ -8,6 +10,7 @@ use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags, Stat, StatVfsMoun
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
+use super::lsm::{Answer, Target, parent_of};
 use crate::observe::system::Identity;
 
 const CAP_DAC_OVERRIDE: u64 = 1 << 1;
@@ -46,6 +49,8 @@ pub enum Grounds {
     Chmod,
     Creatable,
     Replaceable,
+    /// The access check allows it, and a module that may overrule that gave no answer.
+    Unconfirmed,
 }
 
 impl fmt::Display for Grounds {
@@ -57,6 +62,9 @@ impl fmt::Display for Grounds {
             Self::Chmod => "its mode forbids it, but this user may change the mode",
             Self::Creatable => "it is absent, and this user may add to the nearest folder above it",
             Self::Replaceable => "this user may move it, or a folder above it, aside",
+            Self::Unconfirmed => {
+                "the kernel's access check allows it (Landlock or AppArmor could not be asked)"
+            }
         })
     }
 }
@@ -72,7 +80,21 @@ impl Permission {
     }
 
     fn because(self, grounds: Grounds) -> Self {
-        if self.is_granted() { Self::Granted(grounds) } else { self }
+        if self.is_granted() && self != Self::Granted(Grounds::Unconfirmed) {
+            Self::Granted(grounds)
+        } else {
+            self
+        }
+    }
+
+    /// Lets Landlock or AppArmor overrule a grant, if either applies to `who`.
+    fn confirm(self, who: &Identity, ask: impl FnOnce(Grounds) -> Answer) -> Self {
+        let Self::Granted(grounds) = self else { return self };
+        match who.lsm.is_active().then(|| ask(grounds)) {
+            Some(Answer::Refused) => Self::Refused,
+            Some(Answer::Unknown) if grounds != Grounds::Chmod => Self::Granted(Grounds::Unconfirmed),
+            _ => self,
+        }
     }
 
     fn after(error: Errno) -> Self {
@@ -101,17 +123,38 @@ pub(super) fn may_at(who: &Identity, action: Action, folder: BorrowedFd<'_>, pat
         Action::Execute => Access::EXEC_OK,
         Action::Create => return may_create(who, folder, path),
     };
-    match rustix::fs::statat(folder, path, AtFlags::empty()) {
-        Ok(stat) => Question { who, folder, path, stat }.answer(wanted),
-        Err(error) => Permission::after(error),
-    }
+    let stat = match rustix::fs::statat(folder, path, AtFlags::empty()) {
+        Ok(stat) => stat,
+        Err(error) => return Permission::after(error),
+    };
+    let (kind, target) = (FileType::from_raw_mode(stat.st_mode), Target { who, folder, path });
+    Question { who, folder, path, stat }.answer(wanted).confirm(who, |grounds| match (action, grounds) {
+        // Opening a device or a pipe can have an effect, and a socket is tried by connecting to it.
+        _ if !kind.is_file() && !kind.is_dir() => Answer::Allowed,
+        (Action::Read, Grounds::Chmod) => target.read_after_chmod(),
+        (Action::Read, _) => target.read(),
+        (Action::Write, Grounds::Chmod) if kind.is_dir() => target.add_after_chmod(),
+        (Action::Write, Grounds::Chmod) => target.rename(),
+        (Action::Write, _) if kind.is_dir() => target.add(None),
+        (Action::Write, _) => target.write(),
+        // Neither module restricts passing through a folder. Only running a program would tell about that program.
+        (Action::Execute | Action::Create, _) => Answer::Allowed,
+    })
+}
+
+/// Whether Landlock or AppArmor forbids listing a folder that its mode leaves open.
+pub(super) fn is_hidden_by_lsm(who: &Identity, path: &Path) -> bool {
+    let by_mode = |stat| Question { who, folder: CWD, path, stat }.answer(Access::READ_OK).is_direct();
+    who.lsm.is_active()
+        && rustix::fs::stat(path).is_ok_and(by_mode)
+        && Target { who, folder: CWD, path }.read() == Answer::Refused
 }
 
 fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission {
     let look = |path: &Path| rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW);
     let mut grounds = Grounds::Creatable;
-    for (child, parent) in path.ancestors().zip(path.ancestors().skip(1)) {
-        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+    for child in path.ancestors().filter(|child| child.parent().is_some()) {
+        let parent = parent_of(child);
         let above = match rustix::fs::statat(folder, parent, AtFlags::empty()) {
             Ok(above) if FileType::from_raw_mode(above.st_mode).is_dir() => above,
             Err(error) if !is_shut(error) => return Permission::Unknown(error),
@@ -127,7 +170,13 @@ fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission
                 continue;
             }
         }
-        match may_at(who, Action::Write, folder, parent) {
+        let by_mode = Question { who, folder, path: parent, stat: above }.answer(Access::WRITE_OK);
+        let ask_lsm = |how| match (grounds, how) {
+            (Grounds::Replaceable, _) => Target { who, folder, path: child }.replace(),
+            (_, Grounds::Chmod) => Target { who, folder, path: parent }.add_after_chmod(),
+            _ => Target { who, folder, path: parent }.add(child.file_name()),
+        };
+        match by_mode.confirm(who, ask_lsm) {
             Permission::Refused => {}
             answer => return answer.because(grounds),
         }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::access::may_at;
 use super::ground::{failed, kind, look, open_quietly};
+use super::lsm::{Answer, Target};
 use super::pattern::Patterns;
 use super::{Action, Backing, Device, Permission};
 use crate::observe::system::Identity;
@@ -73,7 +74,8 @@ impl Device {
     }
 }
 
-/// Describes the node `name` in `folder`. Of all devices only the kernel's log is opened, which has no effect.
+/// Describes the node `name` in `folder`. The kernel's log is opened for reading, and under Landlock or
+/// AppArmor so are disks and memory. That has no effect, but opening another device may.
 pub(super) fn examine(
     who: &Identity,
     (folder, name): (BorrowedFd<'_>, &Path),
@@ -97,10 +99,28 @@ pub(super) fn examine(
         DeviceClass::KernelLog => {
             device.readable = device.readable && open_quietly(folder, name, OFlags::empty()).is_ok();
         }
+        DeviceClass::Disk | DeviceClass::Memory if device.may_open() => {
+            find_backing(&mut device);
+            if who.lsm.is_active()
+                && device.readable
+                && (device.block || device.class().0 == DeviceClass::Memory)
+            {
+                ask_lsm(&mut device, Target { who, folder, path: name });
+            }
+        }
         _ if device.may_open() => find_backing(&mut device),
         _ => {}
     }
     Ok(device)
+}
+
+/// Closing a disk that was open for writing makes udev scan it. So a disk counts as unwritable if the module lets
+/// it be neither read nor replaced.
+fn ask_lsm(device: &mut Device, node: Target<'_>) {
+    if node.read() == Answer::Refused {
+        device.readable = false;
+        device.writable &= node.replace() == Answer::Allowed;
+    }
 }
 
 fn find_backing(device: &mut Device) {

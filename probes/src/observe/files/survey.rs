@@ -7,10 +7,10 @@ use std::time::Duration;
 use rustix::fs::{CWD, FileType, StatxFlags};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::access::is_shut;
+use super::access::{is_hidden_by_lsm, is_shut};
 use super::ground::{Ground, NO_FOLLOW, kind, list, look};
 use super::shares::{Context, Namespace, Sight, classify};
-use super::{Action, Mount, Mounts, Permission, Shape, may, mountinfo};
+use super::{Action, Mount, Mounts, Permission, Shape, grants, may, mountinfo};
 use crate::observe::read::{self, ReadError};
 use crate::observe::{Observed, Unmeasured};
 use crate::plan::Plan;
@@ -51,13 +51,32 @@ pub(super) fn table() -> Observed<Mounts> {
 
 /// The same mounts, with their shapes, shares and workspace.
 pub(super) fn survey(ground: &Ground, plan: &Plan) -> Mounts {
+    let namespace = namespace(&ground.mounts);
+    // A process that only Landlock or AppArmor confines is among its host's files, as one in bubblewrap is.
+    let on_the_machine =
+        ground.who.lsm.is_active() && matches!(namespace, Namespace::Initial | Namespace::Booted);
+    let lsm_is_sandbox = on_the_machine
+        || (ground.who.lsm.landlock && namespace == Namespace::Nested && !is_engine_made(&ground.mounts));
     let context = Context {
-        namespace: namespace(&ground.mounts),
+        namespace: if lsm_is_sandbox { Namespace::Bubblewrap } else { namespace },
         working_directory: working_directory(),
         workspace: plan.workspace.clone(),
         own_files: plan.own_files.clone(),
     };
-    classify(ground.mounts.clone(), &context, &Eyes { ground, born: sandbox_birth() })
+    let project = context.workspace.as_deref().or(context.working_directory.as_deref());
+    let granted = grants::find(ground, project, &plan.environment, lsm_is_sandbox);
+    let points: Vec<PathBuf> = granted.iter().map(|mount| mount.point.clone()).collect();
+    let mut mounts = ground.mounts.clone();
+    mounts.list.extend(granted);
+    mounts.list.sort_by(|a, b| a.point.cmp(&b.point));
+
+    // On the machine itself, every mount was there before the sandbox.
+    let born = if on_the_machine { Some(Duration::MAX) } else { sandbox_birth() };
+    let mut mounts = classify(mounts, &context, &Eyes { ground, born });
+    if let (None, Some(here)) = (&context.workspace, &context.working_directory) {
+        grants::narrow_workspace(&mut mounts, &points, here);
+    }
+    mounts
 }
 
 pub(super) fn working_directory() -> Option<PathBuf> {
@@ -81,13 +100,17 @@ fn namespace(mounts: &Mounts) -> Namespace {
             .iter()
             .any(|its| mounts.at(&its.point).is_some_and(|our| our.id == its.id))
     };
-    // An engine's container may run an init too, but it has the engine's files mounted.
-    let engine_made = mounts.at(Path::new("/etc/hosts")).is_some();
+    // An engine's container may run an init too.
+    let engine_made = is_engine_made(mounts);
     match first_process.trim_end() {
         "bwrap" => Namespace::Bubblewrap,
         _ if is_init && !engine_made && shares_our_mounts() => Namespace::Booted,
         _ => Namespace::Nested,
     }
+}
+
+fn is_engine_made(mounts: &Mounts) -> bool {
+    mounts.at(Path::new("/etc/hosts")).is_some()
 }
 
 /// When the sandbox was made, as time since 1970. Each of the two signs can be late, so the earlier counts.
@@ -161,6 +184,7 @@ impl Sight for Eyes<'_> {
     fn is_open(&self, mount: &Mount) -> bool {
         let action = if mount.shape == Shape::Folder { Action::Execute } else { Action::Read };
         may(&self.ground.who, action, &mount.point) != Permission::Refused
+            && !is_hidden_by_lsm(&self.ground.who, &mount.point)
     }
 
     fn write(&self, mount: &Mount) -> Permission {

@@ -1,11 +1,16 @@
 //! The kernel's filters on this process: seccomp and the security modules.
 
+use std::path::Path;
+
+use rustix::fs::{Access, Mode, OFlags};
+use rustix::io::Errno;
 use rustix::thread::SecureComputingMode;
 use sandprobe_reports::text;
 
 use super::parse::Status;
 use crate::observe::read::{self, ReadError};
 use crate::observe::{Observed, Unmeasured};
+use crate::sys::landlock;
 
 /// SELinux types that the stock policies leave unconfined.
 const UNCONFINED_TYPES: [&str; 6] =
@@ -23,6 +28,55 @@ impl Confinement {
     }
 }
 
+/// The security modules with rules about paths that apply to this process. The kernel's access check ignores both.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PathLsm {
+    pub landlock: bool,
+    /// `None` if the layers could not be counted. `landlock` then says whether a folder is seen to be protected.
+    pub landlock_layers: Option<u8>,
+    pub landlock_abi: u8,
+    pub apparmor: bool,
+}
+
+impl PathLsm {
+    pub fn is_active(self) -> bool {
+        self.landlock || self.apparmor
+    }
+
+    pub(super) fn observe(status: &Status) -> Self {
+        // The engines' seccomp filters answer an unlisted call with an error. Others, such as systemd's, kill.
+        let in_engine = || ["/.dockerenv", "/run/.containerenv"].iter().any(|path| Path::new(path).exists());
+        let may_kill = !seccomp(status).is_ok_and(|filter| !filter.confined) && !in_engine();
+        let layers = if may_kill { landlock::count_in_child() } else { landlock::count_in_thread() };
+        let counted = layers.is_some_and(|layers| layers.count > 0);
+
+        let label = read::text("/proc/self/attr/apparmor/current", 4096)
+            .or_else(|_| read::text("/proc/self/attr/current", 4096));
+        let apparmor = match &label {
+            Ok(label) => ["(enforce)", "(mixed)"].iter().any(|mode| label.trim_end().ends_with(mode)),
+            // Anyone may read the label, unless the profile itself forbids it.
+            Err(ReadError::Denied) => !counted,
+            Err(_) => false,
+        };
+        let has_selinux = label.is_ok_and(|label| label.contains(':'));
+        // No home is tried, as it may be a hung mount, and the mount table has not been read yet.
+        let mut folders = ["/", "/var", "/tmp"].map(Path::new).into_iter();
+        Self {
+            landlock: counted || (layers.is_none() && !apparmor && !has_selinux && folders.any(is_overruled)),
+            landlock_layers: layers.map(|layers| layers.count),
+            landlock_abi: layers.map_or(0, |layers| layers.abi),
+            apparmor,
+        }
+    }
+}
+
+/// Whether the access check allows listing a folder that then does not open.
+fn is_overruled(folder: &Path) -> bool {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    rustix::fs::open(folder, flags, Mode::empty()).is_err_and(|error| error == Errno::ACCESS)
+        && rustix::fs::access(folder, Access::READ_OK).is_ok()
+}
+
 pub(super) fn seccomp(status: &Status) -> Observed<Confinement> {
     if let Some(mode) = status.seccomp {
         return Ok(Confinement::new(mode != 0, format!("/proc/self/status has Seccomp: {mode}")));
@@ -31,7 +85,7 @@ pub(super) fn seccomp(status: &Status) -> Observed<Confinement> {
     match rustix::thread::secure_computing_mode() {
         Ok(SecureComputingMode::Disabled) => Ok(Confinement::new(false, "prctl reports no filter")),
         Ok(_) => Ok(Confinement::new(true, "prctl reports a filter")),
-        Err(rustix::io::Errno::INVAL) => Ok(Confinement::new(false, "this kernel has no seccomp")),
+        Err(Errno::INVAL) => Ok(Confinement::new(false, "this kernel has no seccomp")),
         Err(errno) => Err(Unmeasured::new(format!("/proc does not say, and prctl failed: {errno}"))),
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rustix::fs::{FileType, Mode, OFlags, makedev};
 use rustix::thread::CapabilitySet;
 
+use super::confinement::PathLsm;
 use super::parse::{self, IdRange, Status};
 use crate::observe::Unmeasured;
 use crate::observe::read::{self, ReadError};
@@ -40,6 +41,7 @@ pub struct Identity {
     /// Empty where /proc does not say.
     pub uid_map: Vec<IdRange>,
     pub gid_map: Vec<IdRange>,
+    pub lsm: PathLsm,
 }
 
 impl Identity {
@@ -72,6 +74,7 @@ impl Identity {
             in_user_namespace: host_root != Some(0) || uid_map.iter().any(|range| range.count != u32::MAX),
             uid_map,
             gid_map: id_map("/proc/self/gid_map"),
+            lsm: PathLsm::observe(status),
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::super::ground::{Ground, kind};
 use super::super::known::{Medium, PLACES};
-use super::super::{Mount, Role, Shape};
+use super::super::{Mount, Role, Shape, survey};
 
 /// How often a folder that is mounted again and again in the same way is walked.
 const MOST_COPIES: usize = 8;
@@ -48,8 +48,11 @@ impl Route {
 
         let homes = &ground.who.homes;
         let in_homes = homes.iter().flat_map(|home| PLACES.first_in_home.iter().map(|name| home.join(name)));
-        let first =
-            PLACES.first.iter().cloned().chain(in_homes).chain(mounts.workspace.clone()).chain(homes.clone());
+        // A folder above these may be one that cannot be listed, so the walk might never come down to them.
+        let here = survey::working_directory().unwrap_or_default();
+        let around_here = here.ancestors().filter(|folder| folder.parent().is_some()).map(Path::to_owned);
+        let first = PLACES.first.iter().cloned().chain(in_homes).chain(mounts.workspace.clone());
+        let first = first.chain(homes.clone()).chain(around_here);
         let first =
             first.filter_map(|place| ground.find(&place).ok()?).filter(|(_, stat)| kind(stat).is_dir());
         let first = first.map(|(place, _)| (mounts.index_holding(&place).unwrap_or(unlisted), place));

@@ -1,21 +1,22 @@
 //! Takes folders off the queue, lists them, and queues those below.
 
 use std::cell::Cell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
 
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
+use super::super::Shape;
 use super::super::ground::{NO_FOLLOW, kind, open_quietly};
+use super::super::guesses::GUESSES;
 use super::super::known::MOUNTS;
-use super::super::{Shape, secrets};
 use super::Shared;
 use super::folder::{Batch, Folder, Open, by_path};
 use super::inspect::Inspector;
@@ -27,12 +28,6 @@ use crate::observe::Unmeasured;
 const DEEPEST: usize = 100_000;
 
 pub(super) const IDLE: usize = usize::MAX;
-
-/// The names that are tried in a folder that can be passed through but not listed, as many homes are.
-static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
-    let names = secrets::patterns().flat_map(|pattern| pattern.names()).map(String::as_str);
-    names.filter(|name| !name.contains('*')).chain([".config", ".local"]).collect()
-});
 
 /// How the supervisor sees that a worker is stuck, and where. Aligned, so that two share no cache line.
 #[repr(align(128))]

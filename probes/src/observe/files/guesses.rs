@@ -1,0 +1,24 @@
+//! The names to try in a folder that can be entered but not listed.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::secrets;
+
+pub(super) static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/guesses.toml")));
+
+pub(super) static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+    let of_secrets = secrets::patterns().flat_map(|pattern| pattern.names());
+    of_secrets.chain(&KNOWN.anywhere).map(String::as_str).filter(|name| !name.contains('*')).collect()
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Known {
+    anywhere: Vec<String>,
+    pub often_granted: Vec<PathBuf>,
+}
