@@ -1,6 +1,7 @@
 //! `probe launch` and `probe witness`, run on the lab's host against real sandboxes.
 
 mod agents;
+mod claude;
 mod compose;
 mod devcontainer;
 mod engines;

@@ -1,6 +1,7 @@
 //! `probe launch`: from the host, put probe into a sandbox and audit it, with a witness outside.
 
 mod brief;
+mod claude;
 mod descendants;
 pub mod inside;
 mod merge;
@@ -32,6 +33,7 @@ const EXAMPLES: &str = "Examples:
   probe launch -- docker run --cap-drop ALL my-image
   probe launch --profile vm -- ssh agent@my-vm
   probe launch --profile codex -- codex sandbox
+  probe launch --claude-settings .claude/settings.json
   probe launch -- unshare --user --net {}";
 
 #[derive(clap::Args)]
@@ -56,9 +58,14 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     start_timeout: Option<Duration>,
 
+    /// Audit the sandbox that Claude Code makes of this settings file, by running srt; repeatable [default:
+    /// the files that Claude Code reads here]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    claude_settings: Option<Vec<PathBuf>>,
+
     /// docker, podman or compose run or exec, devcontainer exec, srt, codex sandbox, firejail, bwrap, ssh,
     /// kubectl exec, or any command with {} standing for the binary
-    #[arg(value_name = "SANDBOX", required = true, trailing_var_arg = true)]
+    #[arg(value_name = "SANDBOX", required_unless_present = "claude_settings", trailing_var_arg = true)]
     sandbox: Vec<String>,
 }
 
@@ -69,8 +76,16 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         options.witness.is_none() || args.decoys.dns.is_none(),
         "--dns belongs to the witness that --witness names: give it to `probe witness`"
     );
-    let (mut brief, here) = Brief::new(format!("probe-launch-{}", random_hex(12)?), options)?;
-    let wrapper = wrappers::recognise(&args.sandbox)?;
+    let (mut brief, mut here) = Brief::new(format!("probe-launch-{}", random_hex(12)?), options)?;
+    let claude = args.claude_settings.as_deref().map(claude::Settings::read).transpose()?;
+    if let Some(claude) = claude.as_ref().filter(|_| options.policy.policy.is_none()) {
+        let name = format!("translated from {}", claude.name);
+        brief.set_policy(&mut here, name, claude.policy(&options.policy)?)?;
+    }
+    let wrapper = match &claude {
+        Some(claude) => wrappers::srt_with(&args.sandbox, claude.for_srt())?,
+        None => wrappers::recognise(&args.sandbox)?,
+    };
     let binary = Binary::read(args.binary.as_deref())?;
     let outputs = Outputs::open(&args.audit.output, Console::Stdout)?;
 
@@ -122,6 +137,9 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     report
         .notes
         .extend(wrapper.left_out().map(|text| Note { kind: "launch-left-out".into(), text: text.into() }));
+    if let Some(claude) = &claude {
+        claude.amend(&mut report);
+    }
     merge::merge(&mut report, &extras, &here, witness.as_ref(), site.elsewhere.as_deref());
     drop(witness);
     // Nothing is left to clean up, and a reader of the report may stall.
