@@ -108,7 +108,8 @@ impl<'a> Locator<'a> {
         let real = self.ground.resolve(path).ok().flatten();
         let cover = self.ground.mounts.holding(real.as_deref().unwrap_or(path))?;
         let is_covered = cover.share.is_none() && matches!(cover.medium(), Medium::Memory | Medium::Devices);
-        if !is_covered {
+        // The root that bubblewrap makes is a folder of a tmpfs. A whole one is the host's own.
+        if !is_covered || (cover.point.parent().is_none() && cover.is_whole()) {
             return None;
         }
         // One finding stands for all the files of a home, or of /etc.
