@@ -8,6 +8,7 @@ mod merge;
 mod parcel;
 mod result;
 mod session;
+mod settings;
 pub mod signals;
 mod step;
 mod wrappers;
@@ -139,6 +140,9 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         .extend(wrapper.left_out().map(|text| Note { kind: "launch-left-out".into(), text: text.into() }));
     if let Some(claude) = &claude {
         claude.amend(&mut report);
+    }
+    if site.shares_host_files {
+        settings::read_on_host(&mut report, &extras, &here);
     }
     merge::merge(&mut report, &extras, &here, witness.as_ref(), site.elsewhere.as_deref());
     drop(witness);
