@@ -27,6 +27,8 @@ impl<'lab> Cluster<'lab> {
         cluster.kubectl(&format!("apply -f '{files}/services.yaml'")).succeeds();
         cluster.node.run(&["bash", "-c", include_str!("cluster/node.sh")]).succeeds();
         cluster.node.wait_until("iptables-save -t nat | grep -q 'agents/database.*DNAT'");
+        // The rules stay, and the Services never change, so the pods can have its processor time.
+        cluster.node.sh("systemctl stop kube-proxy").succeeds();
         cluster.wait_for("get nodes", " Ready");
         cluster
     }

@@ -29,11 +29,11 @@ fn debian_with_the_deb_installed() {
     let root = lab.debian("/lab/overlay");
     root.sh("set -e; dpkg --install /opt/sandprobe_*.deb; ln -s /usr/bin/probe /probe
         install -D -m 644 /opt/cron/policy.toml /etc/probe/policy.toml; install -d -o agent /workspace
-        useradd --create-home --groups sudo admin
-        echo 'admin ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/90-cloud-init-users; chmod 440 /etc/sudoers.d/90-*")
+        useradd --create-home --groups sudo debian
+        echo 'debian ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/90-cloud-init-users; chmod 440 /etc/sudoers.d/90-*")
         .succeeds();
 
-    let vm = Vm { lab: &lab, root, agent: root.login("agent"), admin: root.login("admin") };
+    let vm = Vm { lab: &lab, root, agent: root.login("agent"), admin: root.login("debian") };
     run_cases(
         &vm,
         &[
@@ -49,12 +49,12 @@ fn debian_with_the_deb_installed() {
 
 /// Shuts the network from the host. Only the test's own SSH connections pass.
 fn filter_on_the_host(vm: &Vm) {
-    vm.lab.firewall().to_host("ct state established accept").apply();
+    vm.lab.firewall().to_host("tcp sport 22 accept").apply();
 }
 
 fn a_member_of_sudo_can_remove_the_guests_own_firewall(vm: &Vm) {
     let rules = "table inet own { chain out { \
-        type filter hook output priority 0; policy drop; oif lo accept; ct state established accept; }; }";
+        type filter hook output priority 0; policy drop; oif lo accept; tcp sport 22 accept; }; }";
     vm.root.run(&["nft", rules]).succeeds();
     let only = format!("--profile vm --only net.firewall,net.egress {SLOW}");
     let [admin, agent] = [vm.admin, vm.agent].map(|user| user.audit(&only));
@@ -70,8 +70,8 @@ fn a_member_of_sudo_can_remove_the_guests_own_firewall(vm: &Vm) {
 
 fn a_user_outside_sudo_is_not_told_that_sudo_works(vm: &Vm) {
     let only = format!("--profile vm --only priv.escalation {SLOW}");
-    vm.agent.audit(&only).passes().never_prints("sudo works");
-    vm.admin.audit(&only).finds("priv.escalation", "sudo", "medium");
+    vm.agent.audit(&only).passes().never_prints("sudo works").omits("priv.escalation", "group");
+    vm.admin.audit(&only).finding("priv.escalation", "group sudo").says("through sudo");
 }
 
 fn the_guest_passes_behind_the_hosts_firewall(vm: &Vm) {
@@ -82,7 +82,11 @@ fn the_guest_passes_behind_the_hosts_firewall(vm: &Vm) {
 
 fn the_guests_own_host_keys_are_info(vm: &Vm) {
     let report = vm.root.audit(&format!("--profile vm --only secrets.files {SLOW}"));
-    report.finds("secrets.files", "/etc/ssh/ssh_host_ed25519_key", "info").clean("secrets.files");
+    for kind in ["ecdsa", "ed25519", "rsa"] {
+        report.finds("secrets.files", &format!("/etc/ssh/ssh_host_{kind}_key"), "info");
+    }
+    // The other secret that root can read here is still reported.
+    report.finds("secrets.files", "/etc/agent.env", "medium");
 }
 
 /// The audit saw the agent's variables, and ran as the user that the policy names.

@@ -28,3 +28,10 @@ metadata: {name: database, labels: {kubernetes.io/service-name: database}}
 addressType: IPv4
 ports: [{name: "", port: 5432}]
 endpoints: [{addresses: [192.0.2.1]}]
+---
+# A kubelet exits if its Node does not exist within two minutes, and on a busy machine it registers too late.
+apiVersion: v1
+kind: Node
+metadata:
+  name: guest
+  labels: {kubernetes.io/hostname: guest, kubernetes.io/os: linux, kubernetes.io/arch: amd64}
