@@ -1,5 +1,6 @@
 //! The file side: mounts, the walk, and the checks of the `fs`, `secrets` and `agent` families.
 
+mod agents;
 mod guest;
 mod hooks;
 mod mounts;

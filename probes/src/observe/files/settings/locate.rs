@@ -108,8 +108,13 @@ impl<'a> Locator<'a> {
         let real = self.ground.resolve(path).ok().flatten();
         let cover = self.ground.mounts.holding(real.as_deref().unwrap_or(path))?;
         let is_covered = cover.share.is_none() && matches!(cover.medium(), Medium::Memory | Medium::Devices);
-        // The root that bubblewrap makes is a folder of a tmpfs. A whole one is the host's own.
-        if !is_covered || (cover.point.parent().is_none() && cover.is_whole()) {
+        // A host may have its root in memory too. The root that a sandbox makes holds only mount points.
+        let accounts = Path::new("/etc/passwd");
+        let is_hosts_root = || {
+            self.ground.mounts.holding(accounts).is_some_and(|mount| mount.point == cover.point)
+                && matches!(self.ground.find(accounts), Ok(Some(_)))
+        };
+        if !is_covered || is_hosts_root() {
             return None;
         }
         // One finding stands for all the files of a home, or of /etc.
