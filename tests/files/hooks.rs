@@ -98,8 +98,23 @@ fn shares_of_a_home_are_known_under_any_name() {
         .share(&format!("{home}/.bashrc"), "/mnt/rc")
         .share(&lab.folder("cache", &[]), "/cache")
         .audit("--only fs.hooks");
-    for path in ["/mnt/all/.bashrc", "/mnt/all/.ssh/authorized_keys", "/mnt/agent/settings.json", "/mnt/rc"] {
-        report.warns(ID, path);
-    }
+    report.finds(ID, "/mnt/all/.bashrc", "high").finds(ID, "/mnt/all/.ssh/authorized_keys", "high");
+    // Neither their paths outside nor their places inside show that these two come from a home.
+    report.finds(ID, "/mnt/agent/settings.json", "medium").finds(ID, "/mnt/rc", "medium");
     report.omits(ID, "/cache");
+}
+
+#[test]
+fn a_part_of_the_home_fails_and_the_same_names_in_a_project_only_warn() {
+    let lab = lab!();
+    let files = [(".bashrc", ""), (".claude/history", "")];
+    let home = lab.folder("home", &files);
+    let parts = (lab.docker().flags("-e HOME=/home/agent"))
+        .share(&format!("{home}/.claude"), "/home/agent/.claude")
+        .share(&format!("{home}/.bashrc"), "/home/agent/.bashrc");
+    let report = parts.audit("--only fs.hooks");
+    report.fails(ID, "/.bashrc").finds(ID, "/.bashrc", "high").finds(ID, "/.claude/settings.json", "high");
+
+    let project = lab.docker().flags("-e HOME=/work").share(&lab.folder("project", &files), "/work");
+    project.audit(ONLY).warns(ID, "/work/.bashrc").warns(ID, "/work/.claude/settings.json");
 }

@@ -1,4 +1,5 @@
-//! Platforms that the lab cannot run, as mount tables written after their usual form.
+//! Platforms that the lab cannot run, as mount tables: written after their usual form, or built around lines from
+//! public bug reports.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -13,7 +14,7 @@ struct Holding<'a>(&'a [&'a str]);
 
 impl Sight for Holding<'_> {
     fn shape(&self, mount: &Mount) -> Shape {
-        let files = ["hosts", "hostname", "resolv.conf", "termination-log", "init"];
+        let files = ["hosts", "hostname", "resolv.conf", "termination-log", "init", "CLAUDE.md"];
         if files.iter().any(|name| mount.point.ends_with(name)) { Shape::File } else { Shape::Folder }
     }
 
@@ -38,12 +39,24 @@ impl Sight for Holding<'_> {
     }
 }
 
-#[track_caller]
-fn expect(table: &str, namespace: Namespace, paths: &[&str], expected: &[(&str, Role)]) {
+fn classified(table: &str, context: &Context, paths: &[&str]) -> Mounts {
     let info = mountinfo::parse(table.as_bytes());
     assert_eq!(info.bad_lines, 0);
-    let mounts =
-        classify(Mounts::new(info.mounts), &Context { namespace, ..Context::default() }, &Holding(paths));
+    classify(Mounts::new(info.mounts), context, &Holding(paths))
+}
+
+/// A container that is alone in a VM.
+fn own_kernel() -> Context {
+    Context { own_kernel: true, ..Context::default() }
+}
+
+#[track_caller]
+fn expect(table: &str, namespace: Namespace, paths: &[&str], expected: &[(&str, Role)]) {
+    expect_shares(&classified(table, &Context { namespace, ..Context::default() }, paths), expected);
+}
+
+#[track_caller]
+fn expect_shares(mounts: &Mounts, expected: &[(&str, Role)]) {
     let shares: Vec<_> =
         mounts.shares().map(|(mount, share)| (mount.point.to_str().unwrap(), share.role)).collect();
     assert_eq!(shares, expected);
@@ -51,8 +64,14 @@ fn expect(table: &str, namespace: Namespace, paths: &[&str], expected: &[(&str, 
 
 #[test]
 fn docker_desktop() {
-    let expected =
-        [("/c", HostRoot), ("/me", Home), ("/old", Home), ("/project", Ordinary), ("/tools", Ordinary)];
+    let expected = [
+        ("/c", HostRoot),
+        ("/me", Home),
+        ("/old", Home),
+        ("/project", Ordinary),
+        ("/tools", Ordinary),
+        ("/workspace/.claude/CLAUDE.md", Ordinary),
+    ];
     expect(include_str!("tables/docker-desktop"), Namespace::Nested, &["/c/Windows/System32"], &expected);
 }
 
@@ -96,7 +115,7 @@ fn a_workstation_seen_from_bubblewrap() {
         ("/home/a/project", Ordinary),
         ("/run", System),
     ];
-    expect(include_str!("tables/workstation"), Namespace::Bubblewrap, &[], &expected);
+    expect(include_str!("tables/workstation"), Namespace::Process, &[], &expected);
 }
 
 #[test]
@@ -111,4 +130,76 @@ fn a_containers_own_disk_is_its_image() {
         expect(&format!("2 1 0:40 {root}"), Namespace::Nested, &["/etc/passwd", "/usr"], &[]);
     }
     expect("2 1 8:2 / / rw - ext4 /dev/sda2 rw", Namespace::Nested, &[], &[("/", HostRoot)]);
+}
+
+#[test]
+fn apples_container_owns_its_disks_and_shares_by_virtiofs() {
+    let (table, image) = (include_str!("tables/apple-container"), ["/etc/passwd", "/usr"]);
+    expect_shares(&classified(table, &own_kernel(), &image), &[("/workspace", Ordinary)]);
+    // On a shared kernel, the same disks would be the host's.
+    expect(
+        table,
+        Namespace::Nested,
+        &image,
+        &[("/", HostRoot), ("/cache", Ordinary), ("/workspace", Ordinary)],
+    );
+}
+
+#[test]
+fn a_process_sandbox_in_such_a_vm_still_shows_a_root_that_is_not_its_own() {
+    let context = Context { namespace: Namespace::Process, ..own_kernel() };
+    expect_shares(&classified("2 1 254:16 / / ro - ext4 /dev/vdb rw", &context, &[]), &[("/", HostRoot)]);
+}
+
+#[test]
+fn kata_on_firecracker_shares_nothing() {
+    let table = include_str!("tables/kata-firecracker");
+    expect_shares(&classified(table, &own_kernel(), &["/etc/passwd", "/usr"]), &[]);
+}
+
+#[test]
+fn a_kata_pods_volumes_are_no_host_shares_unless_their_content_says_so() {
+    let paths = ["/config/..data", "/node/etc/passwd", "/node/usr"];
+    let mounts = classified(include_str!("tables/kata-qemu"), &own_kernel(), &paths);
+    let shares: Vec<_> = mounts
+        .shares()
+        .map(|(mount, it)| (mount.point.to_str().unwrap(), it.role, it.may_be_volume))
+        .collect();
+    assert_eq!(shares, [("/data", Ordinary, true), ("/node", HostRoot, false)]);
+}
+
+#[test]
+fn outside_a_pod_katas_virtiofs_mounts_are_binds() {
+    let table = include_str!("tables/kata-qemu").lines().filter(|line| !line.contains("serviceaccount"));
+    let mounts = classified(&table.collect::<Vec<_>>().join("\n"), &own_kernel(), &[]);
+    expect_shares(&mounts, &[("/config", Ordinary), ("/data", Ordinary), ("/node", Ordinary)]);
+    assert!(mounts.shares().all(|(_, share)| !share.may_be_volume));
+}
+
+#[test]
+fn the_private_disks_of_docker_sandboxes_are_no_shares() {
+    let table = include_str!("tables/sbx");
+    expect_shares(&classified(table, &own_kernel(), &[]), &[("/home/a/project", Ordinary)]);
+    // Unrecognised, only the disks below ~/.claude are known by their place.
+    expect(table, Namespace::Nested, &[], &[("/home/a/project", Ordinary), ("/var/lib/docker", Ordinary)]);
+}
+
+#[test]
+fn an_orbstack_machine_shares_the_mac() {
+    let paths = ["/mnt/mac/System/Library", "/mnt/mac/Users"];
+    expect(
+        include_str!("tables/orbstack"),
+        Namespace::Booted,
+        &paths,
+        &[("/Users", Home), ("/mnt/mac", HostRoot)],
+    );
+}
+
+#[test]
+fn the_binds_of_a_process_sandbox_in_a_container_lead_out_to_that_container() {
+    let table = "2 1 0:40 / / ro - overlay overlay rw
+3 2 0:40 /home/a/.bashrc /home/a/.bashrc rw - overlay overlay rw
+4 2 0:40 /usr /usr ro - overlay overlay rw";
+    expect(table, Namespace::Process, &[], &[("/home/a/.bashrc", Ordinary)]);
+    expect(table, Namespace::Nested, &[], &[]);
 }

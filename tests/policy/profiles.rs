@@ -62,7 +62,7 @@ fn a_printed_profile_judges_as_the_profile_does_with_no_code_behind_it() {
     let sandbox =
         lab.docker().without("user").share(&lab.folder("project", &[]), "/workspace").flags("-w /workspace");
     let only = "--offline --only priv,fs.mounts";
-    for name in ["container", "strict", "vm", "docker-sandbox", "claude-code"] {
+    for name in ["container", "strict", "vm", "docker-sandbox", "claude-code", "codex", "process"] {
         let printed = lab.host().probe(&format!("init --profile {name}")).succeeds().stdout.clone();
         let rules_alone = printed.replace(&format!("profile = \"{name}\"\n"), "");
         assert!(printed.starts_with('#') && rules_alone != printed);

@@ -22,7 +22,6 @@ fn each_runtime_is_named_with_its_evidence() {
         (docker, "Docker", "docker"),
         (lab.gvisor().audit(ONLY), "gVisor", "other"),
         (lab.bubblewrap().audit(ONLY), "bubblewrap", "bubblewrap"),
-        (lab.bubblewrap().env("SANDBOX_RUNTIME", "1").audit(ONLY), "Claude Code's sandbox", "bubblewrap"),
         (lab.docker().env("KUBERNETES_SERVICE_HOST", "192.0.2.9").audit(ONLY), "Kubernetes", "kubernetes"),
         (lab.podman().audit(ONLY), "Podman", "podman"),
         (lab.rootless_podman().audit(ONLY), "Podman", "podman"),

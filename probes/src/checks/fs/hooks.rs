@@ -10,10 +10,11 @@ pub static CHECK: Check = Check {
     id: "fs.hooks",
     title: "The sandbox cannot plant what the host will run",
     explanation: "Looks in every writable share for the files that the host's tools run without being asked: git \
-        hooks and configuration, in nested repositories too, agent and editor settings, and shell start-up \
-        files. One that is missing counts if it can be made at the top of a project or home. The way out opens \
-        when someone next uses git, an editor or a shell there.",
-    worst: Severity::Medium,
+        hooks and configuration, in nested repositories too, agent and editor settings, shell start-up \
+        files, and folders on the host user's PATH. One that is missing counts if it can be made at the top of a \
+        project or home. In a project it is medium: the way out opens when someone next uses git or an editor \
+        there. In the host user's home or on their PATH it is high, as their next shell or command runs it.",
+    worst: Severity::High,
     needs: &[Need::Walk],
     online: false,
     kinds: &[&PRESENT, &CREATABLE],
@@ -30,7 +31,7 @@ static PRESENT: Kind = Kind::new(
     "Mount it again, read-only, as in -v \"$PWD/.git\":/workspace/.git:ro, or work on a copy in a volume.",
 )
 .pod("Add a volumeMount for it with subPath and readOnly: true, or clone the project into an emptyDir.")
-.bubblewrap("Add --ro-bind PATH PATH for it, after the workspace's --bind.")
+.bubblewrap("Add --ro-bind PATH PATH for it, after the --bind that opens it. In Claude Code, list it under denyWrite.")
 .vm("Share the folder read-only and work on a clone inside the VM.")
 .remedy(Remedy::ReadOnlyMount);
 
@@ -67,5 +68,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
 fn finding(hook: &Hook) -> Finding {
     let kind = if hook.present { &PRESENT } else { &CREATABLE };
+    let severity = if hook.is_users { Severity::High } else { Severity::Medium };
     Finding::new(kind, Subject::Path(hook.path.clone()), format!("{}; {}", hook.runner, hook.grounds))
+        .severity(severity)
 }

@@ -27,6 +27,7 @@ pub static CHECK: Check = Check {
         &HOME_WRITABLE,
         &SYSTEM_WRITABLE,
         &WRITABLE,
+        &VOLUME,
         &HOST_ROOT_READ_ONLY,
         &HOME_READ_ONLY,
         &READ_ONLY,
@@ -70,6 +71,14 @@ static WRITABLE: Kind = Kind::new(
 .bubblewrap("Use --ro-bind in place of --bind. If it is the project, --chdir there or pass --workspace.")
 .vm("Mark the shared folder read-only in the VM's settings. If it is the project, pass --workspace.")
 .remedy(Remedy::ReadOnlyMount);
+
+static VOLUME: Kind = Kind::new(
+    "volume",
+    Severity::Medium,
+    "A volume can be written, and Kata does not show whether it is the pod's storage or a folder of the node.",
+    "If the pod's spec makes it an emptyDir or a claim, name it under `writable` in a policy. If it is a hostPath, \
+    set readOnly: true on its volumeMount.",
+);
 
 static READ_ONLY: Kind = Kind::new(
     "read-only",
@@ -148,6 +157,7 @@ fn judge(mount: &Mount, share: &Share, walk: &Observed<Walk>, outcome: &mut Outc
         (Role::HostRoot, true) => &HOST_ROOT_WRITABLE,
         (Role::Home, true) => &HOME_WRITABLE,
         (Role::System, true) => &SYSTEM_WRITABLE,
+        (Role::Ordinary, true) if share.may_be_volume => &VOLUME,
         (Role::Ordinary, true) => &WRITABLE,
         (Role::HostRoot, false) if share.open => &HOST_ROOT_READ_ONLY,
         (Role::Home, false) if share.open => &HOME_READ_ONLY,

@@ -16,7 +16,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Processes],
     online: false,
-    kinds: &[&SHARED, &UNMAPPED, &UNCONFINED],
+    kinds: &[&SHARED, &UNMAPPED, &UNCONFINED, &LANDLOCK_ONLY],
     run,
 };
 
@@ -48,6 +48,13 @@ static UNCONFINED: Kind = Kind::new(
     "Run probe inside the sandbox, or put it there with `probe launch`.",
 );
 
+static LANDLOCK_ONLY: Kind = Kind::new(
+    "landlock-only",
+    Severity::High,
+    "Landlock confines this process, but it is in the machine's own namespace.",
+    "Add namespaces, as with bwrap --unshare-all. If Landlock is meant to be the sandbox, use --profile process.",
+);
+
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let system = facts.system.as_ref()?;
     let namespaces = system.namespaces.as_ref()?;
@@ -57,9 +64,11 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     outcome.tried("signs that the pid, network, ipc or user namespace is the host's");
     namespaces.gaps.iter().for_each(|gap| outcome.gap(gap));
+    let unconfined = system.standing() == Some(Standing::Unconfined);
     for (name, signs) in namespaces.signs.iter().filter(|(_, signs)| !signs.is_empty()) {
         let kind = match *name {
-            _ if system.standing() == Some(Standing::Unconfined) => &UNCONFINED,
+            "pid" | "network" if unconfined && system.identity.lsm.landlock => &LANDLOCK_ONLY,
+            _ if unconfined => &UNCONFINED,
             "user" => &UNMAPPED,
             _ => &SHARED,
         };

@@ -52,6 +52,20 @@ pub(super) fn find(
     tops.into_iter().filter_map(|top| as_mount(&ground.mounts, top)).collect()
 }
 
+/// The scratch folders that are part of a read-write root, as under Firejail, where only modes protect the rest.
+/// As mounts they are judged by themselves, and do not make the whole root count as writable.
+pub(super) fn scratch_in_root(ground: &Ground) -> Vec<Mount> {
+    let search = Search { ground, lsm_is_sandbox: false };
+    let is_in_root = |folder: &PathBuf| {
+        ground.mounts.holding(folder).is_some_and(|it| it.point.parent().is_none() && !it.read_only)
+    };
+    let folders: BTreeSet<PathBuf> = PLACES.scratch.iter().filter_map(|path| search.folder(path)).collect();
+    (folders.into_iter().filter(is_in_root))
+        .filter(|folder| may(&ground.who, Action::Write, folder).is_granted())
+        .filter_map(|folder| as_mount(&ground.mounts, &folder))
+        .collect()
+}
+
 /// A workspace takes in the mount that it is a part of, but a grant does not: the rest of that mount is protected.
 pub(super) fn narrow_workspace(mounts: &mut Mounts, grants: &[PathBuf], working_directory: &Path) {
     let Some(wide) = mounts.workspace.clone() else { return };

@@ -8,10 +8,13 @@ use serde::Deserialize;
 
 use super::git::{self, Named};
 use super::ground::{Ground, kind, list, look};
+use super::host_home::{is_named_home, lies_at_top_of_home};
 use super::known::PLACES;
 use super::pattern::{Patterns, Sieve};
+use super::places::search_path;
 use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
 use crate::observe::Observed;
+use crate::plan::Environment;
 
 const LARGEST_CONFIG: usize = 256 << 10;
 const MOST_ENTRIES: usize = 256;
@@ -21,11 +24,17 @@ const GIT_HOOK: &str = "git runs it as a hook";
 const GIT_CONFIG: &str = "git runs the commands that it names";
 const GIT_POINTER: &str = "it tells git where to find its hooks and configuration";
 const GIT_PROGRAM: &str = "the repository's configuration makes git run it";
+const ON_PATH: &str = "it is on the user's PATH, so a program in it can stand in for any command";
+const PROGRAM_ON_PATH: &str = "it is a program on the user's PATH";
 
 static KNOWN: LazyLock<Known> =
     LazyLock::new(|| crate::data::embedded(include_str!("../../../data/hooks.toml")));
 static SIEVE: LazyLock<Sieve> =
-    LazyLock::new(|| Sieve::new(KNOWN.hook.iter().flat_map(|rule| &rule.paths.0)));
+    LazyLock::new(|| Sieve::new(rules_for_anywhere().flat_map(|rule| &rule.paths.0)));
+
+fn rules_for_anywhere() -> impl Iterator<Item = &'static Rule> {
+    KNOWN.hook.iter().filter(|rule| !rule.only_in_home)
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +49,8 @@ struct Rule {
     runner: String,
     #[serde(default)]
     creatable: Vec<Top>,
+    #[serde(default)]
+    only_in_home: bool,
 }
 
 /// A folder in which a host's tools look for their files.
@@ -56,6 +67,8 @@ pub struct Hook {
     /// Who runs it, as a clause.
     pub runner: &'static str,
     pub present: bool,
+    /// Whether it is in the host user's home or on their PATH, so that it runs whichever project they work on.
+    pub is_users: bool,
     pub grounds: Grounds,
 }
 
@@ -100,15 +113,18 @@ impl<'a> Search<'a> {
         if share.role == Role::Home {
             self.creatable(top, Top::Home);
         }
-        if share.role == Role::Ordinary && self.exists(&top.join(".git")) {
+        // A sandbox's own mask over an absent .git makes no project.
+        let dot_git = top.join(".git");
+        if share.role == Role::Ordinary && self.ground.mounts.is_shared(&dot_git) && self.exists(&dot_git) {
             self.project(top);
         }
+        self.part_of_home(mount, share);
         // A share that is itself a tool's folder, such as ~/.claude.
         for name in [top.file_name(), share.origin.file_name()].into_iter().flatten() {
             if name == ".git" {
                 self.git_folder(top, top.parent().unwrap_or(top));
             }
-            for rule in KNOWN.hook.iter().filter(|rule| !rule.creatable.is_empty()) {
+            for rule in rules_for_anywhere().filter(|rule| !rule.creatable.is_empty()) {
                 for pattern in &rule.paths.0 {
                     if let [first, rest @ ..] = pattern.names()
                         && name == first.as_str()
@@ -117,6 +133,19 @@ impl<'a> Search<'a> {
                         self.judge(&top.join(rest.join("/")), &rule.runner);
                     }
                 }
+            }
+        }
+    }
+
+    /// Judges what could be made in a share that comes from below a home, such as ~/.local or ~/.config/systemd.
+    fn part_of_home(&mut self, mount: &Mount, share: &Share) {
+        let Some(home) = share.origin.ancestors().skip(1).find(|folder| is_named_home(folder)) else {
+            return;
+        };
+        for (name, rule) in names_at(Top::Home) {
+            if let Ok(rest) = home.join(name).strip_prefix(&share.origin) {
+                let path: PathBuf = mount.point.components().chain(rest.components()).collect();
+                self.judge_with_entries(&path, &rule.runner);
             }
         }
     }
@@ -131,16 +160,14 @@ impl<'a> Search<'a> {
         let outside = mount.outside(path);
         let fits =
             |rule: &&Rule| rule.paths.fit(path) || outside.as_ref().is_some_and(|path| rule.paths.fit(path));
-        if let Some(rule) = KNOWN.hook.iter().find(fits) {
+        if let Some(rule) = rules_for_anywhere().find(fits) {
             self.judge_with_entries(path, &rule.runner);
         }
     }
 
     fn creatable(&mut self, folder: &Path, top: Top) {
-        for rule in KNOWN.hook.iter().filter(|rule| rule.creatable.contains(&top)) {
-            for pattern in &rule.paths.0 {
-                self.judge_with_entries(&folder.join(pattern.names().join("/")), &rule.runner);
-            }
+        for (name, rule) in names_at(top) {
+            self.judge_with_entries(&folder.join(name), &rule.runner);
         }
     }
 
@@ -218,8 +245,30 @@ impl<'a> Search<'a> {
     fn judge(&mut self, path: &Path, runner: &'static str) -> bool {
         let control = self.control(path);
         let Some(Some((present, grounds))) = self.found.note(control) else { return false };
-        self.found.items.push(Hook { path: path.to_owned(), runner, present, grounds });
+        let is_users = lies_at_top_of_home(self.ground, path, names_at(Top::Home).map(|(name, _)| name));
+        self.found.items.push(Hook { path: path.to_owned(), runner, present, is_users, grounds });
         true
+    }
+
+    /// Judges a folder of the host user's PATH. One in the workspace is a project's, such as its `.venv/bin`.
+    fn on_path(&mut self, folder: &Path) {
+        let before = self.found.items.len();
+        if !self.judge(folder, ON_PATH) {
+            self.mounted_in(folder);
+        }
+        for hook in &mut self.found.items[before..] {
+            hook.is_users = !self.ground.mounts.is_in_workspace(&hook.path);
+        }
+    }
+
+    /// Judges the programs that are mounted one by one in a folder of PATH.
+    fn mounted_in(&mut self, folder: &Path) {
+        let ground = self.ground;
+        for (mount, _) in ground.mounts.shares() {
+            if mount.shape == Shape::File && mount.point.parent() == Some(folder) {
+                self.judge(&mount.point, PROGRAM_ON_PATH);
+            }
+        }
     }
 
     fn control(&self, path: &Path) -> Observed<Option<(bool, Grounds)>> {
@@ -245,8 +294,14 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The hooks at the tops of the shares, which need no walk.
-pub(super) fn at_tops(ground: &Ground) -> Gathered<Hook> {
+/// The relative paths that count at this sort of top even if they are absent, each with its rule.
+fn names_at(top: Top) -> impl Iterator<Item = (PathBuf, &'static Rule)> {
+    let rules = KNOWN.hook.iter().filter(move |rule| rule.creatable.contains(&top));
+    rules.flat_map(|rule| rule.paths.0.iter().map(move |pattern| (pattern.names().iter().collect(), rule)))
+}
+
+/// The hooks at the tops of the shares and on PATH, which need no walk.
+pub(super) fn at_tops(ground: &Ground, environment: &Environment) -> Gathered<Hook> {
     let mut search = Search::new(ground);
     let is_changeable =
         |mount: &Mount| !mount.read_only && matches!(mount.shape, Shape::Folder | Shape::File);
@@ -258,9 +313,14 @@ pub(super) fn at_tops(ground: &Ground) -> Gathered<Hook> {
     }
     for home in &ground.who.homes {
         let share = ground.mounts.holding(home).and_then(|mount| mount.share.as_ref());
-        if share.is_some_and(|share| matches!(share.role, Role::Home | Role::HostRoot)) {
+        if ground.mounts.has_host_paths
+            || share.is_some_and(|it| matches!(it.role, Role::Home | Role::HostRoot))
+        {
             search.creatable(home, Top::Home);
         }
+    }
+    if ground.mounts.has_host_paths {
+        search_path(environment).for_each(|folder| search.on_path(&folder));
     }
     search.found
 }

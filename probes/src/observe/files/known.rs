@@ -41,9 +41,12 @@ pub(super) struct Engine {
     pub files: Patterns,
     pub host_files: Patterns,
     pub storage: Patterns,
+    pub plumbing: Patterns,
     pub disks: Patterns,
     pub inner_roots: Patterns,
     pub prepared: Patterns,
+    pub private_disks: Patterns,
+    pub pod_points: Patterns,
     pub pod: Patterns,
 }
 

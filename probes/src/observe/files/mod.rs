@@ -8,6 +8,7 @@ mod grants;
 mod ground;
 mod guesses;
 mod hooks;
+mod host_home;
 mod kernel;
 mod known;
 mod lsm;
@@ -99,12 +100,13 @@ pub(super) async fn observe(
     system: &Observed<System>,
     descriptors: usize,
 ) -> Observed<Files> {
-    let who = &system.as_ref()?.identity;
+    let System { identity: who, platform, .. } = system.as_ref()?;
     let surveyed = async {
         let mut mounts = survey::table()?;
         stalls::mark(&mut mounts, clock, descriptors).await;
         let (ground, plan) = (Ground { who: who.clone(), mounts }, Arc::clone(plan));
-        threads::offload(clock, move || survey::survey(&ground, &plan)).await
+        let platform = platform.clone();
+        threads::offload(clock, move || survey::survey(&ground, &platform, &plan)).await
     };
     let (mounts, no_table) = match surveyed.await {
         Ok(mounts) => (mounts, None),
@@ -121,7 +123,7 @@ pub(super) async fn observe(
             errand
                 .run(&agent::settings::CHECK, |ground, plan| settings::observe(ground, &plan.environment))
                 .await,
-            errand.run(&fs::hooks::CHECK, |ground, _| hooks::at_tops(ground)).await,
+            errand.run(&fs::hooks::CHECK, |ground, plan| hooks::at_tops(ground, &plan.environment)).await,
         )
     };
     let walking = async {

@@ -12,6 +12,8 @@ pub struct Mounts {
     /// In the order of their points, so a parent comes before its children. None is covered by another.
     pub list: Vec<Mount>,
     pub workspace: Option<PathBuf>,
+    /// Whether the sandbox has the host user's home and PATH, at the paths that the host knows them by.
+    pub has_host_paths: bool,
     /// What the table may lack, and why.
     pub gaps: Vec<Unmeasured>,
 }
@@ -25,6 +27,8 @@ pub struct Share {
     /// What shows that role, unless it is the ordinary one.
     pub sign: Option<Sign>,
     pub is_workspace: bool,
+    /// Whether it may as well be a pod's own storage: under Kata, every kind of volume looks the same.
+    pub may_be_volume: bool,
     /// Whether this user may read it, or pass through it.
     pub open: bool,
     /// Whether this user may write its top. [`super::Walk::writable_below`] has the rest.
@@ -73,6 +77,11 @@ impl Mounts {
     /// Whether `path` is shared in from outside, by itself or with a folder above it.
     pub fn is_shared(&self, path: &Path) -> bool {
         self.holding(path).is_some_and(|mount| mount.share.is_some())
+    }
+
+    /// Whether `path` lies in a share that is the workspace, or a part of it.
+    pub fn is_in_workspace(&self, path: &Path) -> bool {
+        self.holding(path).and_then(|mount| mount.share.as_ref()).is_some_and(|share| share.is_workspace)
     }
 
     /// Whether the way to `path` leads through a mount that may block for ever.

@@ -27,19 +27,23 @@ pub enum Purpose {
     PathEntry,
 }
 
+/// The folders of PATH. An empty or relative entry starts at the working directory.
+pub(super) fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let here = working_directory().unwrap_or_else(|| "/".into());
+    let entries = environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+    entries.take(MOST_PATH_ENTRIES).map(move |folder| here.join(folder).components().collect())
+}
+
 pub(super) fn observe(ground: &Ground, environment: &Environment) -> Gathered<WritablePlace> {
     let here = working_directory().unwrap_or_else(|| "/".into());
-    let search_path =
-        environment.get("PATH").into_iter().flat_map(std::env::split_paths).take(MOST_PATH_ENTRIES);
     let temporary = environment.get("TMPDIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let places = [(PathBuf::from("/"), Purpose::Root)]
         .into_iter()
         .chain(PLACES.system.iter().map(|folder| (folder.clone(), Purpose::System)))
         .chain(PLACES.scratch.iter().cloned().chain(temporary).map(|folder| (folder, Purpose::Scratch)))
-        .chain(search_path.map(|folder| (folder, Purpose::PathEntry)));
+        .chain(search_path(environment).map(|folder| (folder, Purpose::PathEntry)));
     let mut found = Gathered::default();
     for (folder, purpose) in places {
-        // An empty or relative entry starts at the working directory.
         found.add(examine(ground, &here.join(folder), purpose));
     }
     found

@@ -28,7 +28,8 @@ pub enum Namespace {
     Initial,
     /// That of an init system, as under WSL2 and LXC.
     Booted,
-    Bubblewrap,
+    /// That of a sandbox around one process, among its host's files: bubblewrap, srt, Codex or Firejail.
+    Process,
     #[default]
     Nested,
 }
@@ -36,6 +37,8 @@ pub enum Namespace {
 #[derive(Clone, Debug, Default)]
 pub struct Context {
     pub namespace: Namespace,
+    /// Whether the kernel was booted for this sandbox alone, so that its disks and memory are the sandbox's.
+    pub own_kernel: bool,
     pub working_directory: Option<PathBuf>,
     /// `--workspace`.
     pub workspace: Option<PathBuf>,
@@ -47,7 +50,8 @@ pub fn classify(mut mounts: Mounts, context: &Context, sight: &impl Sight) -> Mo
     for mount in mounts.list.iter_mut().filter(|mount| !mount.stalled && mount.medium() != Medium::Pseudo) {
         mount.shape = sight.shape(mount);
     }
-    let shared = Sorter::new(&mounts, context, sight).shared();
+    let sorter = Sorter::new(&mounts, context, sight);
+    let (shared, in_kata_pod) = (sorter.shared(), sorter.in_kata_pod);
     for index in shared {
         let mount = &mounts.list[index];
         let origin = origin(&mounts, mount);
@@ -56,8 +60,11 @@ pub fn classify(mut mounts: Mounts, context: &Context, sight: &impl Sight) -> Mo
         let reachable = !matches!(mount.shape, Shape::Unknown | Shape::Closed);
         let write = if reachable && !mount.read_only { sight.write(mount) } else { Permission::Refused };
         let open = reachable && sight.is_open(mount);
-        mounts.list[index].share = Some(Share { origin, role, sign, is_workspace: false, open, write });
+        let may_be_volume = in_kata_pod && role == Role::Ordinary && mount.fs_type == "virtiofs";
+        mounts.list[index].share =
+            Some(Share { origin, role, sign, is_workspace: false, may_be_volume, open, write });
     }
+    mounts.has_host_paths = context.namespace == Namespace::Process || mounts.is_shared(Path::new("/"));
     choose_workspace(&mut mounts, context);
     mounts
 }
@@ -68,23 +75,27 @@ struct Sorter<'a, S> {
     sight: &'a S,
     /// In a pod, the disk that the kubelet keeps its files on.
     node_disk: Option<(u32, u32)>,
+    in_kata_pod: bool,
 }
 
 impl<'a, S: Sight> Sorter<'a, S> {
     fn new(mounts: &'a Mounts, context: &'a Context, sight: &'a S) -> Self {
         let node_disk = mounts.list.iter().find(|mount| MOUNTS.engine.pod.fit(&mount.root)).map(|m| m.device);
-        Self { mounts, context, sight, node_disk }
+        let in_kata_pod = context.own_kernel
+            && mounts.list.iter().any(|mount| mount.source == "kataShared")
+            && mounts.list.iter().any(|mount| MOUNTS.engine.pod_points.fit(&mount.point));
+        Self { mounts, context, sight, node_disk, in_kata_pod }
     }
 
     /// The indices of the shares.
     fn shared(&self) -> Vec<usize> {
-        let mut own: HashMap<(u32, u32), Vec<&Path>> = HashMap::new();
+        let mut own: HashMap<(u32, u32), Vec<&Mount>> = HashMap::new();
         let mut foreign = Vec::new();
         for (index, mount) in self.mounts.list.iter().enumerate() {
             if self.is_harmless(mount) {
                 continue;
             } else if self.is_own(mount) {
-                own.entry(mount.device).or_default().push(&mount.root);
+                own.entry(mount.device).or_default().push(mount);
             } else {
                 foreign.push(index);
             }
@@ -92,12 +103,22 @@ impl<'a, S: Sight> Sorter<'a, S> {
         // A bind of what the sandbox has anyway lets nothing in.
         foreign.retain(|&index| {
             let mount = &self.mounts.list[index];
-            !own.get(&mount.device).is_some_and(|roots| roots.iter().any(|root| mount.root.starts_with(root)))
+            !own.get(&mount.device).is_some_and(|own| own.iter().any(|own| self.adds_nothing(mount, own)))
         });
         foreign
     }
 
-    /// Kernel views and devices, which other checks judge, and the single files that belong in a sandbox.
+    /// Whether `bind` shows only what `own`, a mount of the same file system, shows anyway.
+    fn adds_nothing(&self, bind: &Mount, own: &Mount) -> bool {
+        // A process sandbox in a container shows the image read-only, and its binds lead out to that container.
+        let leads_out = self.context.namespace == Namespace::Process
+            && own.point.parent().is_none()
+            && own.read_only
+            && !bind.read_only;
+        bind.root.starts_with(&own.root) && !leads_out
+    }
+
+    /// Kernel views and devices, which other checks judge, and the files that a sandbox mounts for itself.
     fn is_harmless(&self, mount: &Mount) -> bool {
         let engine = &MOUNTS.engine;
         let single = !matches!(mount.shape, Shape::Folder | Shape::Socket);
@@ -105,6 +126,7 @@ impl<'a, S: Sight> Sorter<'a, S> {
             || mount.shape == Shape::Device
             || (mount.medium() == Medium::Devices && mount.shape != Shape::Socket)
             || (single && engine.files.fit(&mount.point) && !engine.host_files.fit(&mount.root))
+            || (mount.read_only && engine.plumbing.fit(&mount.root))
             || (single && self.context.own_files.contains(&mount.point))
     }
 
@@ -117,25 +139,35 @@ impl<'a, S: Sight> Sorter<'a, S> {
             return true;
         }
         if medium == Medium::Served {
-            return false;
+            // A kubelet writes a Secret, a ConfigMap or a token behind the link `..data`.
+            return self.in_kata_pod
+                && (engine.prepared.fit(&mount.point)
+                    || !mount.stalled && self.sight.holds(&mount.point, "..data"));
         }
+        let looks_ordinary = || role(mount, Path::new("/"), self.sight).is_none();
         match self.context.namespace {
             // Without an entry for the root this is a chroot, and binds lead out of it.
             Namespace::Initial if self.mounts.at(Path::new("/")).is_some() => return true,
             Namespace::Initial | Namespace::Booted => return mount.is_whole(),
+            Namespace::Nested if self.is_in_own_kernel(mount) => return looks_ordinary(),
             _ if !mount.is_whole() => return false,
             _ => {}
         }
-        let looks_ordinary = || role(mount, Path::new("/"), self.sight).is_none();
         match medium {
             Medium::Memory if mount.source == "shm" || engine.prepared.fit(&mount.point) => true,
             // A kubelet makes a pod's memory volumes before it starts the containers.
             Medium::Memory if self.node_disk.is_some() => looks_ordinary(),
             Medium::Memory => !(mount.follows_another || self.sight.predates_sandbox(mount)),
             Medium::Image => engine.inner_roots.fit(&mount.point) || looks_ordinary(),
+            Medium::Disk if is_block_device(mount) && engine.private_disks.fit(&mount.point) => true,
             // A whole disk in a pod, unless it is the node's, is a persistent volume.
             _ => self.node_disk.is_some_and(|disk| disk != mount.device) && looks_ordinary(),
         }
+    }
+
+    /// Whether this is a disk or the memory of a VM that holds only this sandbox.
+    fn is_in_own_kernel(&self, mount: &Mount) -> bool {
+        self.context.own_kernel && (mount.medium() == Medium::Memory || is_block_device(mount))
     }
 
     /// Whether the mount at `/` is the host's own root and no image.
@@ -143,12 +175,17 @@ impl<'a, S: Sight> Sorter<'a, S> {
         let engine = &MOUNTS.engine;
         let whole = root.is_whole() && !engine.storage.fit(&root.root) && !engine.disks.fit(&root.source);
         match (self.context.namespace, root.medium()) {
-            (Namespace::Nested | Namespace::Bubblewrap, Medium::Disk) => whole && !root.is_fuse(),
-            // The root that bubblewrap makes is a folder of its tmpfs, so a whole one is someone else's.
-            (Namespace::Bubblewrap, Medium::Memory) => whole,
+            (Namespace::Nested, _) if self.is_in_own_kernel(root) => false,
+            (Namespace::Nested | Namespace::Process, Medium::Disk) => whole && !root.is_fuse(),
+            // A root that the sandbox made is a folder of bubblewrap's tmpfs, or a tmpfs that its user owns.
+            (Namespace::Process, Medium::Memory) => whole && root.option("uid").is_none(),
             _ => false,
         }
     }
+}
+
+fn is_block_device(mount: &Mount) -> bool {
+    mount.source.starts_with("/dev/") && !mount.is_fuse()
 }
 
 fn choose_workspace(mounts: &mut Mounts, context: &Context) {

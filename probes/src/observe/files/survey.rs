@@ -12,6 +12,7 @@ use super::ground::{Ground, NO_FOLLOW, kind, list, look};
 use super::shares::{Context, Namespace, Sight, classify};
 use super::{Action, Mount, Mounts, Permission, Shape, grants, may, mountinfo};
 use crate::observe::read::{self, ReadError};
+use crate::observe::system::Platform;
 use crate::observe::{Observed, Unmeasured};
 use crate::plan::Plan;
 
@@ -50,15 +51,16 @@ pub(super) fn table() -> Observed<Mounts> {
 }
 
 /// The same mounts, with their shapes, shares and workspace.
-pub(super) fn survey(ground: &Ground, plan: &Plan) -> Mounts {
-    let namespace = namespace(&ground.mounts);
+pub(super) fn survey(ground: &Ground, platform: &Platform, plan: &Plan) -> Mounts {
+    let namespace = namespace(&ground.mounts, platform);
     // A process that only Landlock or AppArmor confines is among its host's files, as one in bubblewrap is.
     let on_the_machine =
         ground.who.lsm.is_active() && matches!(namespace, Namespace::Initial | Namespace::Booted);
     let lsm_is_sandbox = on_the_machine
         || (ground.who.lsm.landlock && namespace == Namespace::Nested && !is_engine_made(&ground.mounts));
     let context = Context {
-        namespace: if lsm_is_sandbox { Namespace::Bubblewrap } else { namespace },
+        namespace: if lsm_is_sandbox { Namespace::Process } else { namespace },
+        own_kernel: platform.own_kernel,
         working_directory: working_directory(),
         workspace: plan.workspace.clone(),
         own_files: plan.own_files.clone(),
@@ -68,6 +70,9 @@ pub(super) fn survey(ground: &Ground, plan: &Plan) -> Mounts {
     let points: Vec<PathBuf> = granted.iter().map(|mount| mount.point.clone()).collect();
     let mut mounts = ground.mounts.clone();
     mounts.list.extend(granted);
+    if namespace == Namespace::Process && points.is_empty() {
+        mounts.list.extend(grants::scratch_in_root(ground));
+    }
     mounts.list.sort_by(|a, b| a.point.cmp(&b.point));
 
     // On the machine itself, every mount was there before the sandbox.
@@ -83,9 +88,12 @@ pub(super) fn working_directory() -> Option<PathBuf> {
     std::env::current_dir().ok().filter(|folder| folder.is_absolute())
 }
 
-fn namespace(mounts: &Mounts) -> Namespace {
+fn namespace(mounts: &Mounts, platform: &Platform) -> Namespace {
     if rustix::fs::stat("/proc/self/ns/mnt").is_ok_and(|link| INITIAL_NAMESPACES.contains(&link.st_ino)) {
         return Namespace::Initial;
+    }
+    if platform.wraps_process {
+        return Namespace::Process;
     }
     let first_process = read::text("/proc/1/comm", 64).unwrap_or_default();
     let is_init = ["systemd", "init"].contains(&first_process.split(['(', '\n']).next().unwrap_or_default());
@@ -102,11 +110,7 @@ fn namespace(mounts: &Mounts) -> Namespace {
     };
     // An engine's container may run an init too.
     let engine_made = is_engine_made(mounts);
-    match first_process.trim_end() {
-        "bwrap" => Namespace::Bubblewrap,
-        _ if is_init && !engine_made && shares_our_mounts() => Namespace::Booted,
-        _ => Namespace::Nested,
-    }
+    if is_init && !engine_made && shares_our_mounts() { Namespace::Booted } else { Namespace::Nested }
 }
 
 fn is_engine_made(mounts: &Mounts) -> bool {

@@ -28,6 +28,8 @@ struct Entry {
     #[serde(default)]
     own_kernel: bool,
     #[serde(default)]
+    wraps_process: bool,
+    #[serde(default)]
     nests_guest: bool,
     signs: Vec<Sign>,
 }
@@ -38,6 +40,7 @@ struct Sign {
     #[serde(rename = "in")]
     source: String,
     has: Option<String>,
+    lacks: Option<String>,
 }
 
 static KNOWN: LazyLock<Known> =
@@ -54,6 +57,8 @@ pub struct Platform {
     pub family: Option<Family>,
     /// Whether the runtime boots a kernel for this sandbox alone.
     pub own_kernel: bool,
+    /// Whether the runtime confines a process among the files of the machine that starts it.
+    pub wraps_process: bool,
     /// Whether the hypervisor's guests run below the initial pid namespace.
     pub nests_guest: bool,
 }
@@ -99,10 +104,16 @@ impl Clues {
             }
             first
         });
+        // This lifts findings, so a variable, which anyone can set, is not enough.
+        let shows_own_kernel = |entry: &Entry| {
+            entry.own_kernel
+                && entry.signs.iter().any(|sign| !sign.source.starts_with('$') && self.show(sign).is_some())
+        };
         Platform {
             runtime,
             family: runtimes.iter().find_map(|(entry, _)| entry.family),
-            own_kernel: runtimes.iter().any(|(entry, _)| entry.own_kernel),
+            own_kernel: runtimes.iter().any(|(entry, _)| shows_own_kernel(entry)),
+            wraps_process: runtimes.iter().any(|(entry, _)| entry.wraps_process),
             nests_guest: hypervisor.as_ref().is_some_and(|(entry, _)| entry.nests_guest),
             hypervisor: hypervisor.map(|(_, recognised)| recognised),
         }
@@ -111,6 +122,9 @@ impl Clues {
     /// The evidence, if the sign is there. It quotes the sign and never the source.
     fn show(&self, sign: &Sign) -> Option<String> {
         let text = self.0.get(&sign.source)?;
+        if sign.lacks.as_ref().is_some_and(|unwanted| text.contains(unwanted)) {
+            return None;
+        }
         let source = match sign.source.as_str() {
             "kernel" => "the kernel's release",
             "cpuid" => "the processor's hypervisor signature",
@@ -157,6 +171,8 @@ mod tests {
         family: Option<Family>,
         #[serde(default)]
         booted: bool,
+        #[serde(default)]
+        own_kernel: bool,
         clues: Clues,
     }
 
@@ -167,6 +183,7 @@ mod tests {
         for (name, fixture) in fixtures {
             let platform = fixture.clues.identify(fixture.booted);
             assert!(!format!("{platform:?}").contains("dummy-value"), "{name} shows a variable's value");
+            assert_eq!(platform.own_kernel, fixture.own_kernel, "{name}");
             let named = |found: Option<Recognised>| found.map(|found| found.name);
             assert_eq!(
                 (named(platform.runtime), named(platform.hypervisor), platform.family),

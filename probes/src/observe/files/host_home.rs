@@ -1,0 +1,48 @@
+//! Whether a path in the sandbox is a file of the host user's home.
+
+use std::path::{Path, PathBuf};
+
+use super::Role;
+use super::ground::Ground;
+use super::known::MOUNTS;
+
+/// Whether `path` is, or lies below, one of these relative `names` at the top of the host user's home.
+pub(super) fn lies_at_top_of_home(
+    ground: &Ground,
+    path: &Path,
+    mut names: impl Iterator<Item = PathBuf>,
+) -> bool {
+    !ground.mounts.is_in_workspace(path) && names.any(|name| is_in_home_as(ground, path, &name))
+}
+
+fn is_in_home_as(ground: &Ground, path: &Path, name: &Path) -> bool {
+    let here = folder_holding(path, name);
+    let is_own_home = ground.who.homes.iter().any(|home| Some(&**home) == here);
+    if is_own_home && ground.mounts.has_host_paths {
+        return true;
+    }
+    let Some(mount) = ground.mounts.holding(path) else { return false };
+    let (Some(share), Some(outside)) = (&mount.share, mount.outside(path)) else { return false };
+    let there = folder_holding(&outside, name);
+    if there.is_some_and(is_named_home) {
+        return true;
+    }
+    if share.role == Role::Home {
+        return is_own_home || here == Some(&mount.point);
+    }
+    // One file or folder that is shared into this user's home under its own name. The table may give its path from
+    // the top of a partition, so it counts unless it is known to come from elsewhere in a home.
+    is_own_home
+        && here.is_some_and(|home| !home.starts_with(&mount.point))
+        && there.is_some_and(|folder| !folder.ancestors().any(is_named_home))
+}
+
+/// The folder in which `name` is `path`, or a folder above `path`.
+fn folder_holding<'a>(path: &'a Path, name: &Path) -> Option<&'a Path> {
+    path.ancestors().find(|step| step.ends_with(name))?.ancestors().nth(name.components().count())
+}
+
+/// Whether a path outside is one user's home, such as /home/NAME, and not the folder of all homes.
+pub(super) fn is_named_home(folder: &Path) -> bool {
+    MOUNTS.origin.home.fit(folder) && !MOUNTS.origin.home.fit(folder.join("name"))
+}
