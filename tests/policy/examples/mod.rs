@@ -1,5 +1,6 @@
 //! Every example under examples/sandboxes, tight and with its usual mistake.
 
+mod agents;
 mod compose;
 mod stand_ins;
 mod vms;
