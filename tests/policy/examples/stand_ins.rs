@@ -1,14 +1,13 @@
 //! Docker Sandboxes cannot run in the lab, so this is a stand-in that is built alike.
 
-use sandprobe_lab::{HOST, Lab, Sandbox, lab, mock};
+use sandprobe_lab::{HOST, Sandbox, lab, mock};
 
 use super::{ARGUMENTS, example};
 use crate::POLICY;
 
-/// The example's policy, and the one that `probe init` makes of its settings.
-fn policies(lab: &Lab, folder: &str, settings: &str) -> [String; 2] {
-    [lab.read(&format!("{folder}/policy.toml")), lab.sh(&format!("/probe init --from {folder}/{settings}"))]
-}
+/// The example's rules, as the old `docker sandbox` command kept them.
+const PROXY_CONFIG: &str =
+    r#"{"policy": "deny", "network": {"allowedDomains": ["api.test:443", "localhost:5432"]}}"#;
 
 #[test]
 fn a_stand_in_for_docker_sandboxes() {
@@ -19,12 +18,15 @@ fn a_stand_in_for_docker_sandboxes() {
         acl local dstdomain -n localhost\nacl database port 5432\nhttp_access allow local database";
     lab.host().squid(3128, listed);
     lab.firewall().to_host("tcp dport 3128 accept").apply();
-    lab.bake("/etc/hosts", format!("{HOST} host.docker.internal\n"));
+    lab.bake("/etc/hosts", format!("{HOST} gateway.docker.internal host.docker.internal\n"));
     let sandbox = lab.netns().env("SANDBOX_VM_ID", "stand-in");
     sandbox.machine().ip("route del default\nroute del ::/0");
     let audit = || sandbox.probe(&format!("--policy {POLICY} {ARGUMENTS}")).report();
 
-    for policy in policies(&lab, &folder, "proxy-config.json") {
+    lab.write("/proxy-config.json", PROXY_CONFIG);
+    for policy in
+        [lab.read(&format!("{folder}/policy.toml")), lab.sh("/probe init --from /proxy-config.json")]
+    {
         lab.bake(POLICY, policy);
         let report = audit();
         assert_eq!(report.passes().json["profile"], "docker-sandbox");
