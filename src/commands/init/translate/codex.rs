@@ -38,6 +38,9 @@ pub fn read(rules: &mut Translator, top: &Object) -> anyhow::Result<()> {
             rules.leave_out(&format!("permissions.{name}"), "this file does not put it in force");
         }
     }
+    if chosen.is_some() && top.contains_key("sandbox_mode") {
+        rules.leave_out("sandbox_mode", "`default_permissions` overrides it");
+    }
     if top.contains_key("profiles") {
         rules.leave_out("profiles", "Codex now keeps each profile in NAME.config.toml; translate that file");
     }
@@ -53,12 +56,13 @@ pub fn read(rules: &mut Translator, top: &Object) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// `sandbox_mode` wins over a profile. A lone profile is taken even if only `-P` selects it.
+/// In one file, `default_permissions` wins over `sandbox_mode`. With neither, a lone profile is taken, as
+/// `-P` can select it.
 fn chosen_profile<'a>(mode: &Value, default: &'a Value, all: &'a Value) -> anyhow::Result<Option<&'a str>> {
     let names: Vec<&str> = members(Some(all)).map(|(name, _)| name.as_str()).collect();
     match (default, &names[..]) {
-        _ if !mode.is_null() => Ok(None),
         (Value::String(name), _) => Ok(Some(name)),
+        (Value::Null, _) if !mode.is_null() => Ok(None),
         (Value::Null, [] | [_]) => Ok(names.first().copied()),
         _ => bail!("set `default_permissions` to the name of the profile to test"),
     }
@@ -122,12 +126,7 @@ fn sandbox_mode(rules: &mut Translator, mode: &Value, options: &Value) -> anyhow
         let full = format!("sandbox_workspace_write.{key}");
         match key.as_str() {
             "writable_roots" => rules.each(&full, value, |rules, place, text| {
-                let root = if text.starts_with(['/', '~']) {
-                    rules.folders.in_project(text)
-                } else {
-                    Err("it is not an absolute path".into())
-                };
-                rules.path(place, AllowWrite, root);
+                rules.path(place, AllowWrite, rules.folders.beside_the_file(text));
             }),
             "exclude_slash_tmp" if options["exclude_tmpdir_env_var"] == true => {
                 rules.path(&full, DenyWrite, "/tmp".parse());
@@ -174,7 +173,8 @@ fn permissions(rules: &mut Translator, name: &str, profile: &Value) -> bool {
                         rules.path(&place, DenyWrite, path);
                     }
                     Some("deny" | "none") => {
-                        path.iter().for_each(|path| rules.deny_write.denied.push(path.clone()));
+                        // A glob is a rule about reading only.
+                        rules.deny_write.denied.extend(path.iter().filter(|path| !path.is_glob()).cloned());
                         rules.path(&place, DenyRead, path);
                     }
                     _ => rules.leave_out(&place, "its access is not read, write or deny"),

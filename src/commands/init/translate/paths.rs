@@ -10,6 +10,8 @@ pub struct Folders {
     pub home: Option<PathBuf>,
     /// The project, which a policy calls `./`.
     pub project: Option<PathBuf>,
+    /// The folder that holds the file.
+    pub file: Option<PathBuf>,
     /// The folder of Claude Code's user or managed settings, if the file is in it. Relative paths in those
     /// files start there, and not in the project.
     pub settings: Option<PathBuf>,
@@ -24,8 +26,9 @@ impl Folders {
         let chosen = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
         let of_the_user: Vec<_> =
             chosen.into_iter().chain(home.iter().map(|it| it.join(".claude"))).map(real).collect();
-        let settings = folder.filter(|it| of_the_user.contains(it) || it.starts_with("/etc/claude-code"));
-        Self { home, project: std::env::current_dir().ok(), settings }
+        let settings =
+            folder.clone().filter(|it| of_the_user.contains(it) || it.starts_with("/etc/claude-code"));
+        Self { home, project: std::env::current_dir().ok(), file: folder, settings }
     }
 
     /// A path that starts at the root, at `~`, or else in the project.
@@ -35,7 +38,16 @@ impl Folders {
 
     /// The same, but a relative path starts where Claude Code starts those of this settings file.
     pub fn in_settings(&self, text: &str) -> Result<PathPattern, String> {
-        let Some(folder) = &self.settings else { return self.in_project(text) };
+        self.in_folder(self.settings.as_deref(), text)
+    }
+
+    /// The same, but a relative path starts in the folder that holds the file.
+    pub fn beside_the_file(&self, text: &str) -> Result<PathPattern, String> {
+        self.in_folder(self.file.as_deref(), text)
+    }
+
+    fn in_folder(&self, folder: Option<&Path>, text: &str) -> Result<PathPattern, String> {
+        let Some(folder) = folder else { return self.in_project(text) };
         match self.home.as_ref().and_then(|home| folder.strip_prefix(home).ok()) {
             Some(rest) => self.resolve(&format!("~/{}", literal(rest)?), text),
             None => self.resolve(&literal(folder)?, text),

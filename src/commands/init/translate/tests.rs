@@ -5,7 +5,7 @@ use crate::policy::Policy;
 
 fn folders(settings: Option<&str>) -> Folders {
     let (home, project) = (Some("/home/a".into()), Some("/home/a/code/app".into()));
-    Folders { home, project, settings: settings.map(Into::into) }
+    Folders { home, project, file: Some("/home/a/.codex".into()), settings: settings.map(Into::into) }
 }
 
 fn translated_in(folders: &Folders, name: &str, settings: &str) -> (Policy, String) {
@@ -193,6 +193,7 @@ fn a_negated_rule_only_narrows_an_earlier_glob() {
 fn a_codex_profile_is_read_with_those_that_it_extends() {
     let config = r#"
         default_permissions = "work"
+        sandbox_mode = "read-only"
         features.network_proxy = true
         mcp_servers.notes.env.TOKEN = "dummy"
         [permissions.unused]
@@ -214,7 +215,7 @@ fn a_codex_profile_is_read_with_those_that_it_extends() {
     let (denied, open) =
         (["./**/*.env", "~/lib/**/*.env", "~/docs"], ["!./", "!~/lib", "!/tmp", "!~/.cache"]);
     assert_eq!(deny_read(&policy), [&denied[..], &["!~/docs/api"], &open].concat());
-    assert_eq!(deny_write(&policy), [&denied[..], &["~/docs/api"], &open].concat());
+    assert_eq!(deny_write(&policy), [&["~/docs", "~/docs/api"][..], &open].concat());
     assert!(text.contains("permissions.unused") && !text.contains("permissions.base"), "{text}");
     assert!(!text.contains("dummy") && !text.contains("whole network"), "{text}");
 
@@ -230,16 +231,15 @@ fn a_codex_profile_is_read_with_those_that_it_extends() {
 #[test]
 fn codex_sandbox_mode_says_what_may_be_written() {
     let under = |mode: &str| {
-        let options =
-            "writable_roots = ['/srv/cache', '~'], exclude_slash_tmp = true, exclude_tmpdir_env_var = true";
+        let options = "writable_roots = ['/srv/cache', '~', 'tmp'], exclude_slash_tmp = true, exclude_tmpdir_env_var = true";
         translated(
             "config.toml",
             format!("sandbox_mode = '{mode}'\nsandbox_workspace_write = {{ {options} }}"),
         )
     };
     let (writing, reading) = (under("workspace-write").0, under("read-only").0);
-    assert_eq!(spelt(&writing.own.writable_mounts), ["/srv/cache"]);
-    assert_eq!(deny_write(&writing), ["/tmp", "!./", "!/srv/cache"]);
+    assert_eq!(spelt(&writing.own.writable_mounts), ["/srv/cache", "~/.codex/tmp"]);
+    assert_eq!(deny_write(&writing), ["/tmp", "!./", "!/srv/cache", "!~/.codex/tmp"]);
     assert!(reading.own.writable_mounts.is_empty());
     assert_eq!(deny_write(&reading), ["./"]);
     assert!(under("danger-full-access").1.contains("switches the sandbox off"));
