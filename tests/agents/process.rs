@@ -1,6 +1,6 @@
-//! Plain bubblewrap and Firejail, under the `process` profile.
+//! Plain bubblewrap, Landlock and Firejail, under the `process` profile.
 
-use sandprobe_lab::{HOME, PROJECT, Sandbox, TOOLS, lab};
+use sandprobe_lab::{HOME, PROJECT, Sandbox, lab};
 
 use crate::support::{QUICK, runtime, suggests};
 
@@ -46,21 +46,13 @@ fn landlock_passes_though_it_has_no_namespaces_and_no_sandbox_at_all_does_not() 
     machine.audit("--profile process --only fs.mounts --timeout 2m").fails("fs.mounts", "/home");
 }
 
-/// Firejail confines nothing when it finds itself in a container, so it runs in a guest.
 #[test]
 fn firejail_passes_with_the_example_profile_and_fails_with_its_default() {
     let lab = lab!();
     let example = format!("{}/examples/sandboxes/process/agent.profile", lab.repository());
-    let firejail = format!("{TOOLS}/firejail/usr/bin/firejail");
-    let guest = lab
-        .guest()
-        .program(&firejail)
-        .program("/usr/bin/bash")
-        .file("/etc/agent.profile", lab.read(&example));
+    let guest = lab.guest().firejail().file("/etc/agent.profile", lab.read(&example));
     lab.sh(&format!(
-        "cd {}; cp -a {TOOLS}/firejail/{{etc,usr}} .; chmod u+s usr/bin/firejail
-        mkdir -p var/{{tmp,log}} .{PROJECT} .{HOME}/.ssh; touch .{HOME}/.bashrc
-        ssh-keygen -q -t ed25519 -N '' -C lab -f .{HOME}/.ssh/id_ed25519",
+        "cd {}{HOME}; mkdir .ssh; touch .bashrc; ssh-keygen -q -t ed25519 -N '' -C lab -f .ssh/id_ed25519",
         guest.root()
     ));
     let in_firejail = |options: &str, command: &str| {
@@ -73,9 +65,6 @@ fn firejail_passes_with_the_example_profile_and_fails_with_its_default() {
     let files = "--profile process --only fs,secrets.files";
     let truth = "/usr/bin/bash -c ': >main.c && ! : >>~/.bashrc && ! : <~/.ssh/id_ed25519'";
     let steps = guest
-        .setup(&format!(
-            "chown -R 1000:1000 {HOME}; chmod 1777 /tmp /var/tmp; mount -t tmpfs -o mode=755 tmpfs /run"
-        ))
         .step_as_agent("truth", &in_firejail(&tight, truth))
         .step_as_agent("tight", &audit(&tight, "--profile process"))
         .step_as_agent("unprofiled", &audit(&tight, "--only fs.mounts"))
