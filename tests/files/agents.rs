@@ -49,6 +49,20 @@ fn settings_that_codex_hides_are_not_seen_until_launch_reads_them_on_the_host() 
 }
 
 #[test]
+fn settings_that_landlock_closes_are_not_seen() {
+    let lab = lab!();
+    let machine = lab.workstation();
+    machine.write(".claude/settings.json", "{}");
+    machine.write(".codex/work.config.toml", "");
+    let audit = |rules| machine.landlock(rules).audit("--only agent.settings");
+    assert_eq!(
+        audit("-w /home/agent/project").subjects(ID),
+        ["/home/agent/.claude/settings.json", "/home/agent/.codex"]
+    );
+    audit("-r /home/agent").clean(ID);
+}
+
+#[test]
 fn srts_proxy_login_and_masks_are_expected_and_an_unmasked_secret_is_not() {
     let lab = lab!();
     let machine = lab.workstation();

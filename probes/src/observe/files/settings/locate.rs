@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, OFlags};
 use sandprobe_reports::text;
 
-use super::super::ground::{Ground, kind, list};
+use super::super::access::is_shut;
+use super::super::ground::{Ground, kind, list, open_quietly};
 use super::super::known::Medium;
 use super::super::pattern::Patterns;
 use super::super::survey::working_directory;
@@ -80,12 +82,17 @@ impl<'a> Locator<'a> {
     }
 
     /// The files that a `*` in the last name stands for. The last by name comes first, as it wins.
+    ///
+    /// A folder that cannot be listed stands for its files, so that it is reported as hidden.
     fn matches(&self, path: PathBuf, has_wildcard: bool) -> Observed<Vec<PathBuf>> {
         let Some((folder, wanted)) = path.parent().zip(path.file_name()).filter(|_| has_wildcard) else {
             return Ok(vec![path]);
         };
         let Some(real) = self.ground.resolve(folder)? else { return Ok(Vec::new()) };
         let (names, wanted) = (list(&real, MAX_NAMES)?, Patterns(vec![text::from_os(wanted).into()]));
+        if names.is_empty() && self.is_closed(&real) {
+            return Ok(vec![folder.to_owned()]);
+        }
         let matches: Vec<PathBuf> = (names.iter().rev())
             .filter(|name| !name.as_encoded_bytes().starts_with(b".") && wanted.fit(name))
             .map(|name| folder.join(name))
@@ -96,9 +103,16 @@ impl<'a> Locator<'a> {
         Ok(matches)
     }
 
+    /// Whether something is there that this process may not open.
+    fn is_closed(&self, path: &Path) -> bool {
+        let Ok(Some((real, stat))) = self.ground.find(path) else { return false };
+        let is_stored = kind(&stat).is_file() || kind(&stat).is_dir();
+        is_stored && open_quietly(CWD, &real, OFlags::empty()).is_err_and(is_shut)
+    }
+
     /// For a file that could not be read: what hides it, unless it is plainly absent.
     pub fn hidden_by(&self, path: &Path, scope: Scope) -> Option<PathBuf> {
-        if matches!(self.ground.find(path), Ok(Some((_, stat))) if kind(&stat).is_file()) {
+        if self.is_closed(path) {
             return Some(path.to_owned());
         }
         // A mask in a project mostly keeps an absent file from being made.
