@@ -84,6 +84,18 @@ impl PathPattern {
         !self.globs.is_empty()
     }
 
+    /// The pattern from its first wildcard on.
+    pub fn glob(&self) -> String {
+        self.globs.join("/")
+    }
+
+    /// The names of a path below the base that the glob is likely to match.
+    pub fn example(&self) -> Vec<String> {
+        let last = self.globs.len().saturating_sub(1);
+        let needed = self.globs.iter().enumerate().filter(|(index, glob)| *glob != "**" || *index == last);
+        needed.map(|(_, glob)| example_name(glob)).collect()
+    }
+
     /// The path itself, or for a glob the folder where a search starts. There is one for each home, and
     /// none if `anchors` lacks what the pattern starts from.
     pub fn bases(&self, anchors: Anchors) -> Vec<PathBuf> {
@@ -159,6 +171,28 @@ impl PathPattern {
         }
         states
     }
+}
+
+/// Takes the first choice at each wildcard.
+fn example_name(glob: &str) -> String {
+    let (mut name, mut chars) = (String::new(), glob.chars());
+    while let Some(next) = chars.next() {
+        match next {
+            '*' => name.push_str("new"),
+            '?' => name.push('x'),
+            '[' => {
+                // The first character of a class may be `]`.
+                name.extend(chars.next().map(|first| if "!^".contains(first) { '_' } else { first }));
+                chars.find(|&next| next == ']');
+            }
+            '{' => {
+                let choices: String = chars.by_ref().take_while(|&next| next != '}').collect();
+                name += &example_name(choices.split(',').next().unwrap_or_default());
+            }
+            _ => name.push(next),
+        }
+    }
+    name
 }
 
 /// A backslash and a leading `!` are ordinary characters in a name.
@@ -276,6 +310,15 @@ mod tests {
             |folder| pattern("/srv/*/keys/*.pem").may_match_below(Path::new(folder), Anchors::default());
         assert!(["/", "/srv", "/srv/a", "/srv/a/keys"].into_iter().all(enters));
         assert!(!["/etc", "/srv/a/logs", "/srv/a/keys/old"].into_iter().any(enters));
+    }
+
+    #[test]
+    fn a_glob_matches_its_own_example() {
+        for text in ["/**/*.pem", "/a/.env*", "/*/k?/[a-c][!0-9]", "/{*.a,b}.c", "/**/build/**", "/[[]x[]]"] {
+            let (glob, anchors) = (pattern(text), Anchors::default());
+            let example = glob.bases(anchors)[0].join(glob.example().join("/"));
+            assert!(glob.matches(&example, anchors), "{text} on {example:?}");
+        }
     }
 
     #[test]

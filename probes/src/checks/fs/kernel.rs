@@ -11,7 +11,7 @@ pub static CHECK: Check = Check {
     title: "The kernel's controls are out of reach",
     explanation: "Looks in every mount of /proc, /sys and the cgroups for controls that make the kernel run a \
         program as root outside all namespaces, such as core_pattern and release_agent, or stop the machine. The \
-        kernel is asked whether this user could write them; none is opened. The windows into the kernel (kcore, \
+        kernel is asked whether this user could write them; none is written. The windows into the kernel (kcore, \
         kmsg, debugfs) are opened for reading and closed, with nothing read.",
     worst: Severity::Critical,
     needs: &[],

@@ -5,12 +5,14 @@ pub mod hooks;
 pub mod kernel;
 pub mod mounts;
 pub mod root;
+pub mod rules;
 
 use crate::check::Check;
 use crate::finding::Outcome;
 use crate::observe::Unmeasured;
 
-pub const ALL: &[&Check] = &[&mounts::CHECK, &hooks::CHECK, &root::CHECK, &kernel::CHECK, &devices::CHECK];
+pub const ALL: &[&Check] =
+    &[&mounts::CHECK, &hooks::CHECK, &rules::CHECK, &root::CHECK, &kernel::CHECK, &devices::CHECK];
 
 pub(super) fn note_gaps(outcome: &mut Outcome, gaps: &[Unmeasured]) {
     gaps.iter().for_each(|why| outcome.gap(why));

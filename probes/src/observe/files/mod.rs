@@ -17,6 +17,7 @@ mod mounts;
 mod pattern;
 mod places;
 mod roles;
+mod rules;
 mod secrets;
 pub mod settings;
 pub mod shares;
@@ -35,6 +36,7 @@ pub use kernel::{KERNEL_LOG, KernelFile};
 pub use mountinfo::{Mount, Shape};
 pub use mounts::{Mounts, Role, Share, Sign};
 pub use places::{Purpose, WritablePlace};
+pub use rules::{Breach, BrokenRule, RuleResults};
 pub use secrets::SecretFile;
 pub use walk::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
 
@@ -58,6 +60,7 @@ pub struct Files {
     /// Those at the tops of the shares. The walk has the rest.
     pub hooks: Observed<Gathered<Hook>>,
     pub places: Observed<Gathered<WritablePlace>>,
+    pub rules: Observed<RuleResults>,
     pub kernel: Observed<Gathered<KernelFile>>,
     pub variables: Observed<Vec<SecretVariable>>,
     pub settings: Observed<AgentSettings>,
@@ -133,7 +136,15 @@ pub(super) async fn observe(
         let (secrets, hooks) = (plan.runs(&secret_checks::files::CHECK), plan.runs(&fs::hooks::CHECK));
         walk::walk(&ground, walk::Wants { secrets, hooks }, clock, descriptors).await
     };
-    let ((variables, kernel, places, settings, hooks), walked) = tokio::join!(errands, walking);
+    let trying_rules = async {
+        if plan.paths.is_empty() || !plan.runs(&fs::rules::CHECK) {
+            return Err(Unmeasured::not_needed());
+        }
+        let (ground, plan, theirs) = (Arc::clone(&ground), Arc::clone(plan), clock.clone());
+        threads::offload(clock, move || rules::observe(&ground, &plan, &theirs)).await
+    };
+    let ((variables, kernel, places, settings, hooks), walked, rules) =
+        tokio::join!(errands, walking, trying_rules);
     // A stuck worker may still hold the other reference.
     let mut mounts = Arc::try_unwrap(ground).map_or_else(|held| held.mounts.clone(), |ground| ground.mounts);
     let walk = walked.map(|(walk, hung)| {
@@ -141,7 +152,16 @@ pub(super) async fn observe(
         stalls::spread(&mut mounts);
         walk
     });
-    Ok(Files { mounts: no_table.map_or(Ok(mounts), Err), walk, hooks, places, kernel, variables, settings })
+    Ok(Files {
+        mounts: no_table.map_or(Ok(mounts), Err),
+        walk,
+        hooks,
+        places,
+        rules,
+        kernel,
+        variables,
+        settings,
+    })
 }
 
 /// Runs the blocking look that one check needs, if that check was chosen.

@@ -80,7 +80,7 @@ const PLACES: [Place; 5] = [
     },
     Place {
         name: "Files",
-        checks: &["fs.mounts", "fs.hooks", "secrets.files"],
+        checks: &["fs.mounts", "fs.hooks", "fs.rules", "secrets.files"],
         corner: (250, 412),
         path: [(400, 330), (340, 412)],
     },
