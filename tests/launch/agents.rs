@@ -90,6 +90,13 @@ fn codex_passes_with_a_tight_profile_and_shows_the_keys_by_default() {
     assert_eq!(witnessed(tight.passes()), [""; 0]);
     assert_eq!(decoy(&tight, "fs.mounts", "temp-file"), "shut");
 
+    assert_eq!(note(&tight, "launch-left-out"), None);
+
+    // Codex itself would run with no sandbox here, and the report must not hide that.
+    machine.write(".codex/config.toml", "sandbox_mode = 'danger-full-access'\n");
+    let bare = launch(&lab, machine, "--only priv.seccomp -- codex sandbox");
+    assert!(note(bare.clean("priv.seccomp"), "launch-left-out").unwrap().contains("sandbox_mode"));
+
     lab.sh(&format!("rm {HOME}/.codex/config.toml"));
     let audit = |mode: &str| {
         let codex = format!("codex sandbox -c sandbox_mode={mode} -- claude");

@@ -44,7 +44,7 @@ pub trait Wrapper {
     /// The program of the user's command that probe takes the place of.
     fn replaced(&self) -> Option<String>;
 
-    /// What the user's command asks for and the audited sandbox lacks, as a note for the report.
+    /// How the audited sandbox may differ from the agent's, as a note for the report.
     fn left_out(&self) -> Option<&'static str> {
         None
     }
@@ -199,7 +199,7 @@ mod tests {
             "sh -c 'jail {}'",
             "docker run -v {}:/p box /p",
             "ssh vm sudo {}",
-            "docker sandbox {}",
+            "sbx exec box {}",
             "firejail --net=none {}",
             "firejail --whitelist={} {}",
             "srt -c 'cd src && {}'",
