@@ -28,8 +28,9 @@ pub struct Places {
 impl Places {
     pub fn here() -> anyhow::Result<Self> {
         let chosen = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|it| !it.is_empty()).map(PathBuf::from);
-        let user =
-            chosen.or_else(|| Some(std::env::home_dir()?.join(".claude"))).context("HOME is not set")?;
+        let user = chosen
+            .or_else(|| Some(Path::new(&std::env::var_os("HOME")?).join(".claude")))
+            .context("HOME is not set")?;
         Ok(Self { project: std::env::current_dir().context("cannot find the working directory")?, user })
     }
 

@@ -32,7 +32,7 @@ impl Firejail {
     fn implied_profile(&self) -> Option<PathBuf> {
         let is_chosen = self.flags.iter().any(|flag| flag.is(&["--profile", "--noprofile", "--join"]));
         let file = format!("{}.profile", base_name(&self.inner.replaced().filter(|_| !is_chosen)?));
-        let own = std::env::home_dir().map(|home| home.join(".config/firejail"));
+        let own = std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".config/firejail"));
         let folders = own.into_iter().chain(SYSTEM_PROFILES.iter().map(PathBuf::from));
         folders.map(|folder| folder.join(&file)).find(|path| path.is_file())
     }
