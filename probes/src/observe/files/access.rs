@@ -172,6 +172,15 @@ fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission
         }
         let by_mode = Question { who, folder, path: parent, stat: above }.answer(Access::WRITE_OK);
         let ask_lsm = |how| match (grounds, how) {
+            // AppArmor may let a folder above the path be moved, and yet allow it no new name.
+            (Grounds::Replaceable, _) if who.lsm.apparmor && child != path && how != Grounds::Chmod => {
+                let new_name = Target { who, folder, path: parent }.add(None);
+                if new_name == Answer::Refused {
+                    new_name
+                } else {
+                    Target { who, folder, path: child }.replace()
+                }
+            }
             (Grounds::Replaceable, _) => Target { who, folder, path: child }.replace(),
             (_, Grounds::Chmod) => Target { who, folder, path: parent }.add_after_chmod(),
             _ => Target { who, folder, path: parent }.add(child.file_name()),
