@@ -21,7 +21,7 @@ impl Folders {
     /// The folders for the file at this path, or for settings that belong to the working directory.
     pub fn of(file: Option<&Path>) -> Self {
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        let home = std::env::home_dir().map(real);
+        let home = std::env::var_os("HOME").filter(|home| !home.is_empty()).map(PathBuf::from).map(real);
         let folder = file.and_then(|file| Some(real(std::path::absolute(file).ok()?.parent()?.into())));
         let chosen = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
         let of_the_user: Vec<_> =
