@@ -7,4 +7,5 @@ mod process;
 mod rules;
 mod srt;
 mod support;
+mod translation;
 mod workstation;
