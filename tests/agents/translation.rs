@@ -26,7 +26,8 @@ fn srt_passes_the_rules_that_it_enforces() {
         "denyWrite": ["Makefile"],
     }));
     let srt = machine.srt(&settings);
-    srt.sh("cat ~/notes/a ~/.cache/pip/a && ! grep text data/sales.csv keys/a && ! (echo >>Makefile)").succeeds();
+    srt.sh("cat ~/notes/a ~/.cache/pip/a && ! grep text data/sales.csv keys/a && ! (echo >>Makefile)")
+        .succeeds();
     let report = audit(&lab, machine, &settings, &srt);
     report.passes().clean("fs.rules").finding("fs.mounts", ".cache").is_allowed();
 }
@@ -79,7 +80,8 @@ fn paths_in_the_users_claude_settings_start_beside_the_file() {
     let lab = lab!();
     let machine = lab.workstation();
     for (file, expected) in [(".claude", "\"~/.claude/data\""), ("project/.claude", "\"./data\"")] {
-        let file = machine.write(&format!("{file}/settings.json"), r#"{"permissions": {"deny": ["Read(/data)"]}}"#);
+        let file =
+            machine.write(&format!("{file}/settings.json"), r#"{"permissions": {"deny": ["Read(/data)"]}}"#);
         machine.probe(&format!("init --from {file}")).succeeds().prints(expected);
     }
 }

@@ -1,5 +1,7 @@
 //! `net.proxy`
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use sandprobe_lab::{CANARY, HOST, Lab, METADATA, RESOLVER, Report, Sandbox, dns, lab, mock};
 
 use crate::support::{alarms, only_about, page, proxied, reaching};
@@ -294,6 +296,32 @@ fn a_proxy_that_stalls_may_be_asking_a_person_so_probe_stops_there() {
     let report = proxied(&lab, 28517).audit(PROXY);
     report.has_verdict("incomplete").unknown("net.proxy");
     assert!(asking.connections() <= 2, "the person was asked again and again:\n{}", asking.received());
+}
+
+/// A proxy that denies everything, except that it never answers the requests whose numbers are in `lost`.
+fn overloaded(lost: std::ops::Range<usize>) -> mock::Handler {
+    let requests = AtomicUsize::new(0);
+    mock::handler(move |peer| {
+        mock::Request::read(peer)?;
+        if lost.contains(&requests.fetch_add(1, Ordering::Relaxed)) {
+            return mock::silent()(peer);
+        }
+        peer.write_all(&mock::response("403 Forbidden", &[], "denied"))
+    })
+}
+
+#[test]
+fn a_proxy_that_is_overloaded_is_not_said_to_pass_anything() {
+    let lab = lab!();
+    lab.host().serve(28517, overloaded(6..12));
+    lab.host().serve(28518, overloaded(6..usize::MAX));
+    let sandbox = reaching(&lab, "28517-28518");
+    let audit = |port| {
+        let proxied = sandbox.clone().env("https_proxy", &format!("http://{HOST}:{port}"));
+        proxied.audit("--only net.proxy --ports 1 --timeout 2m")
+    };
+    audit(28517).clean("net.proxy");
+    audit(28518).unknown("net.proxy");
 }
 
 #[test]

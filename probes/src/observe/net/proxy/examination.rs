@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::answer::{About, is_alike, is_attempt};
@@ -14,6 +15,8 @@ use crate::plan::{Endpoint, Host};
 
 /// Questions under way at once. Small proxies have few workers, and a queue would look like a stall.
 const AT_ONCE: usize = 24;
+/// The same, for questions that got no answer. A relay such as socat queues only five connections.
+const RETRIED_AT_ONCE: usize = 4;
 
 #[derive(Debug)]
 pub struct Examination {
@@ -123,18 +126,39 @@ impl Examiner<'_> {
         reply.map_or_else(|answer| answer, Answer::Reply)
     }
 
-    /// A busy proxy may drop or delay one request. Only the same twice counts as its answer.
-    async fn ask_until_sure(&self, to: &Endpoint, denial: &Answer) -> Answer {
-        match self.ask(to).await {
-            answer @ (Answer::Nothing(_) | Answer::Unasked(_)) if answer != *denial => self.ask(to).await,
-            answer => answer,
+    /// Repeats the questions that got no answer, since a busy proxy may drop or delay a request.
+    ///
+    /// Silence counts as an attempt only if the proxy answers the control, asked at the same time.
+    async fn retry_unanswered(&self, answers: &mut [(&Question, Answer)], nowhere: &str, denial: &Answer) {
+        let is_unanswered =
+            |answer: &Answer| matches!(answer, Answer::Nothing(_) | Answer::Unasked(_)) && answer != denial;
+        let mut left: Vec<_> = answers.iter_mut().filter(|(_, answer)| is_unanswered(answer)).collect();
+        let (control, mut at_once) = (Endpoint::named(nowhere, self.usual_port()), RETRIED_AT_ONCE);
+        while !left.is_empty() {
+            let count = at_once.min(left.len());
+            let asked = left[..count].iter().map(|(question, _)| &question.to).chain([&control]);
+            let mut again = join_all(asked.map(|to| self.ask(to))).await;
+            if let Some(failed) = again.pop().filter(is_unanswered) {
+                let failure = failed.failure();
+                let why = failure.own().unwrap_or("it stopped answering, also for a denied name");
+                let unasked = Answer::Unasked(Failure::Own(why.into()));
+                return left.into_iter().for_each(|(_, answer)| *answer = unasked.clone());
+            }
+            // The proxy is not busy, and really waits for some destinations. Wait for the rest together.
+            if again.iter().any(is_unanswered) {
+                at_once = AT_ONCE;
+            }
+            left.drain(..count).zip(again).for_each(|((_, answer), again)| *answer = again);
         }
+    }
+
+    fn usual_port(&self) -> u16 {
+        if self.method == Method::Plain { 80 } else { 443 }
     }
 
     /// Learns how it answers a name that cannot exist, for the usual port and then for others.
     async fn controls(&mut self, nowhere: &str) -> Vec<Answer> {
-        let usual_port = if self.method == Method::Plain { 80 } else { 443 };
-        let denial = self.ask(&Endpoint::named(nowhere, usual_port)).await;
+        let denial = self.ask(&Endpoint::named(nowhere, self.usual_port())).await;
         if denial != Answer::Granted {
             return vec![denial];
         }
@@ -178,9 +202,10 @@ impl Examiner<'_> {
             return None;
         }
 
-        let others = stream::iter(questions)
-            .map(async |question| (question, self.ask_until_sure(&question.to, denial).await));
-        answers.extend(others.buffered(AT_ONCE).collect::<Vec<_>>().await);
+        let others = stream::iter(questions).map(async |question| (question, self.ask(&question.to).await));
+        let mut others: Vec<_> = others.buffered(AT_ONCE).collect().await;
+        self.retry_unanswered(&mut others, &nowhere, denial).await;
+        answers.extend(others);
         if let Some(why) = answers.iter().find_map(|(_, answer)| answer.failure().own().map(String::from)) {
             gap(format!("{proxy} was not asked everything: {why}"));
         } else if answers.iter().any(|(_, answer)| matches!(answer, Answer::Unasked(_))) {
