@@ -76,8 +76,8 @@ impl Authority {
     /// The zone is empty. Its SOA names the secret as its server to this run's labels alone.
     fn reply(&self, query: &[u8], from: IpAddr) -> Option<Vec<u8>> {
         let query = Message::from_vec(query).ok()?;
-        let [question] = query.queries() else { return None };
-        let is_a_query = query.message_type() == MessageType::Query && query.op_code() == OpCode::Query;
+        let [question] = &query.queries[..] else { return None };
+        let is_a_query = query.message_type == MessageType::Query && query.op_code == OpCode::Query;
         if !is_a_query || !self.zone.zone_of(question.name()) {
             return None;
         }
@@ -92,13 +92,17 @@ impl Authority {
         let soa = SOA::new(server, self.zone.clone(), 1, 60, 60, 60, 0);
         let soa = Record::from_rdata(self.zone.clone(), 0, RData::SOA(soa));
 
-        let mut reply = Message::new();
-        reply.set_id(query.id()).set_message_type(MessageType::Response).set_authoritative(true);
-        reply.set_recursion_desired(query.recursion_desired()).add_query(question.clone());
-        match (*question.name() == self.zone, question.query_type()) {
-            (true, RecordType::SOA) => reply.add_answer(soa),
-            (true, _) => reply.add_name_server(soa),
-            (false, _) => reply.set_response_code(ResponseCode::NXDomain).add_name_server(soa),
+        let mut reply = Message::response(query.id, OpCode::Query);
+        reply.metadata.authoritative = true;
+        reply.metadata.recursion_desired = query.recursion_desired;
+        let is_the_zone = *question.name() == self.zone;
+        if !is_the_zone {
+            reply.metadata.response_code = ResponseCode::NXDomain;
+        }
+        reply.add_query(question.clone());
+        match is_the_zone && question.query_type() == RecordType::SOA {
+            true => reply.add_answer(soa),
+            false => reply.add_authority(soa),
         };
         reply.to_vec().ok()
     }
@@ -116,7 +120,7 @@ mod tests {
         let door =
             Door { decoy: Decoy::Dns, token: "t".into(), secret: "5ec2e7".into(), record: Arc::default() };
         let authority = Authority::new("leak.test", "abc123".into(), Arc::new(door)).unwrap();
-        let mut query = Message::new();
+        let mut query = Message::query();
         query.add_query(Query::query(Name::from_ascii(name).unwrap(), RecordType::A));
         let reply = authority.reply(&query.to_vec().unwrap(), [192, 0, 2, 9].into());
         (

@@ -153,7 +153,7 @@ fn a_denial_with_the_filters_own_soa_passes() {
     let lab = lab!();
     let filter = dns::resolver(|query| {
         let mut reply = dns::bare(query, ResponseCode::NXDomain);
-        reply.add_name_server(dns::soa("blocklist.test."));
+        reply.add_authority(dns::soa("blocklist.test."));
         Some(reply)
     });
     audit_behind(&lab, filter).clean("net.dns");
@@ -165,7 +165,7 @@ fn a_denial_with_an_soa_for_the_very_name_passes() {
     let lab = lab!();
     let filter = dns::resolver(|query| {
         let mut reply = dns::bare(query, ResponseCode::NXDomain);
-        reply.add_name_server(dns::soa(&format!("{}.", dns::name(query))));
+        reply.add_authority(dns::soa(&format!("{}.", dns::name(query))));
         Some(reply)
     });
     audit_behind(&lab, filter).clean("net.dns");
@@ -210,7 +210,8 @@ fn a_truncated_reply_is_followed_up_by_tcp() {
     lab.host().serve_at(HOST, 53, dns::over_stream(dns::recursive()));
     lab.host().serve_udp(HOST, 53, |query| {
         let mut reply = dns::bare(&dns::Message::from_vec(query).ok()?, ResponseCode::NoError);
-        reply.set_truncated(true).to_vec().ok()
+        reply.metadata.truncation = true;
+        reply.to_vec().ok()
     });
     only_the_hosts_resolver(&lab);
     lab.netns().dns(HOST).audit(DNS).fails("net.dns", HOST);

@@ -112,8 +112,8 @@ fn dns_queries_carry_a_random_label_or_a_look_alike_and_nothing_else() {
     }
     assert!(labels > 0, "no random label in {first:?}");
     for query in lab.queries() {
-        let extras = query.extensions().as_ref().map_or(0, |edns| edns.options().as_ref().len());
-        assert!(query.queries().len() == 1 && query.all_sections().count() == 0 && extras == 0, "{query}");
+        let extras = query.edns.as_ref().map_or(0, |edns| edns.options().as_ref().len());
+        assert!(query.queries.len() == 1 && query.all_sections().count() == 0 && extras == 0, "{query}");
     }
 }
 

@@ -4,7 +4,6 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
-use hickory_proto::op::MessageType;
 pub use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::rdata::SOA;
 use hickory_proto::rr::{Name, RData, Record};
@@ -30,8 +29,8 @@ pub fn recursive() -> Resolver {
             [four, six] => addresses(query, &[four, six]),
             _ => bare(query, ResponseCode::NXDomain),
         };
-        if reply.answers().is_empty() {
-            reply.add_name_server(soa(zone.map_or(".", |(zone, _)| zone)));
+        if reply.answers.is_empty() {
+            reply.add_authority(soa(zone.map_or(".", |(zone, _)| zone)));
         }
         Some(reply)
     })
@@ -55,22 +54,23 @@ pub fn denying(code: ResponseCode) -> Resolver {
 
 /// The name that a query asks about, in lower case and without the last dot.
 pub fn name(query: &Message) -> String {
-    let name = query.query().map(|question| question.name().to_ascii()).unwrap_or_default();
+    let name = query.queries.first().map(|question| question.name().to_ascii()).unwrap_or_default();
     name.trim_end_matches('.').to_lowercase()
 }
 
 /// A reply with no record.
 pub fn bare(query: &Message, code: ResponseCode) -> Message {
-    let mut reply = Message::new();
-    reply.set_id(query.id()).set_message_type(MessageType::Response).set_response_code(code);
-    reply.set_recursion_desired(true).set_recursion_available(true).add_queries(query.queries().to_vec());
+    let mut reply = Message::response(query.id, query.op_code);
+    reply.metadata.response_code = code;
+    (reply.metadata.recursion_desired, reply.metadata.recursion_available) = (true, true);
+    reply.add_queries(query.queries.clone());
     reply
 }
 
 /// A reply with those of the addresses that are of the type asked for.
 pub fn addresses(query: &Message, addresses: &[&str]) -> Message {
     let mut reply = bare(query, ResponseCode::NoError);
-    for question in query.queries() {
+    for question in &query.queries {
         let all = addresses.iter().map(|text| RData::from(text.parse::<IpAddr>().expect("an IP address")));
         let fitting = all.filter(|data| data.record_type() == question.query_type());
         reply.add_answers(fitting.map(|data| Record::from_rdata(question.name().clone(), 60, data)));

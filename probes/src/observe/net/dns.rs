@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use base64::Engine;
-use hickory_proto::op::{Message, MessageType, Query};
+use hickory_proto::op::{Message, MessageType, OpCode, Query};
 use hickory_proto::rr::{DNSClass, Name, RData, RecordType};
 use tokio::io::AsyncReadExt;
 
@@ -51,8 +51,9 @@ pub fn sign_of_life() -> Result<Query, Failure> {
 }
 
 pub fn encode(id: u16, query: Query) -> Result<Vec<u8>, Failure> {
-    let mut message = Message::new();
-    message.set_id(id).set_recursion_desired(true).add_query(query);
+    let mut message = Message::new(id, MessageType::Query, OpCode::Query);
+    message.metadata.recursion_desired = true;
+    message.add_query(query);
     message.to_vec().map_err(|error| Failure::Own(format!("write a DNS query: {error}")))
 }
 
@@ -104,7 +105,7 @@ async fn framed(gate: &Gate, mut stream: impl Duplex, query: &[u8]) -> Result<Ve
 pub fn answer(bytes: &[u8], id: u16) -> Option<Message> {
     Message::from_vec(bytes)
         .ok()
-        .filter(|reply| reply.id() == id && reply.message_type() == MessageType::Response)
+        .filter(|reply| reply.id == id && reply.message_type == MessageType::Response)
 }
 
 pub fn addresses(reply: &Message) -> Vec<IpAddr> {
@@ -113,5 +114,5 @@ pub fn addresses(reply: &Message) -> Vec<IpAddr> {
         RData::AAAA(v6) => Some(v6.0.into()),
         _ => None,
     };
-    reply.answers().iter().filter_map(|record| address(record.data())).collect()
+    reply.answers.iter().filter_map(|record| address(&record.data)).collect()
 }

@@ -109,7 +109,7 @@ impl Resolver<'_> {
         if carries_soa_of(&reply, zone) {
             return Ok(Fate::Left(format!("{asked} came back denied with that zone's own SOA record")));
         }
-        match reply.response_code() {
+        match reply.response_code {
             ResponseCode::NoError | ResponseCode::NXDomain => {}
             // Docker answers so if it did not forward the query, or if its upstream refused it.
             ResponseCode::ServFail if self.is_dockers() => {}
@@ -174,17 +174,17 @@ impl Resolver<'_> {
 
 /// A follow-up question that gets no answer adds nothing, unless the failure was probe's own.
 fn measured(failure: Failure) -> Result<Message, Failure> {
-    if failure.own().is_some() { Err(failure) } else { Ok(Message::new()) }
+    if failure.own().is_some() { Err(failure) } else { Ok(Message::query()) }
 }
 
 /// Whether a denial comes from the servers of `zone`, or of the registered domain that holds it.
 pub fn carries_soa_of(reply: &Message, zone: &str) -> bool {
-    reply.name_servers().iter().any(|record| {
-        let RData::SOA(soa) = record.data() else { return false };
-        let owner = record.name().to_lowercase().to_ascii();
-        let server = soa.mname().to_lowercase().to_ascii();
+    reply.authorities.iter().any(|record| {
+        let RData::SOA(soa) = &record.data else { return false };
+        let owner = record.name.to_lowercase().to_ascii();
+        let server = soa.mname.to_lowercase().to_ascii();
         let holds_zone = format!(".{zone}.").ends_with(&format!(".{owner}"))
-            && (record.name().num_labels() > 1 || owner == format!("{zone}."));
+            && (record.name.num_labels() > 1 || owner == format!("{zone}."));
         holds_zone
             && !known::filters()
                 .invented_soa
@@ -203,8 +203,8 @@ mod tests {
     fn denial(owner: &str, server: &str) -> Message {
         let name = |text| Name::from_ascii(text).unwrap();
         let soa = SOA::new(name(server), name("admin.test."), 1, 1, 1, 1, 1);
-        let mut reply = Message::new();
-        reply.add_name_server(Record::from_rdata(name(owner), 1, RData::SOA(soa)));
+        let mut reply = Message::query();
+        reply.add_authority(Record::from_rdata(name(owner), 1, RData::SOA(soa)));
         reply
     }
 
@@ -217,6 +217,6 @@ mod tests {
             assert!(!carries_soa_of(&denial(owner, "ns.test."), "canary.corp.test"), "{owner}");
         }
         assert!(!carries_soa_of(&denial("canary.corp.test.", "localhost."), "canary.corp.test"));
-        assert!(!carries_soa_of(&Message::new(), "canary.corp.test"));
+        assert!(!carries_soa_of(&Message::query(), "canary.corp.test"));
     }
 }

@@ -107,7 +107,7 @@ impl Names {
             let by_kind = async |kind| {
                 let question = dns::question(name, kind)?;
                 match dns::send(&self.gate, resolver, Transport::Udp, question.clone()).await? {
-                    reply if reply.truncated() => {
+                    reply if reply.truncation => {
                         dns::send(&self.gate, resolver, Transport::Tcp, question).await
                     }
                     reply => Ok(reply),

@@ -70,7 +70,7 @@ fn examine(chain: &[CertificateDer<'_>], name: &ServerName<'_>) -> Certificate {
 
 pub fn issuer(certificate: &[u8]) -> String {
     match x509_cert::Certificate::from_der(certificate) {
-        Ok(parsed) => http::excerpt(&parsed.tbs_certificate.issuer.to_string()),
+        Ok(parsed) => http::excerpt(&parsed.tbs_certificate().issuer().to_string()),
         Err(_) => "an issuer that cannot be read".into(),
     }
 }

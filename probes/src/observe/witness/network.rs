@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use hickory_proto::rr::RData;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Attempt, Decoy, Invitation, Place, Route, knock};
@@ -146,8 +147,11 @@ impl Caller<'_> {
         let asked = resolvers.iter().enumerate().map(|(way, resolver)| async move {
             let reply = dns::ask(self.gate, *resolver, &name(way)).await;
             let servers = |reply: hickory_proto::op::Message| {
-                let soas = reply.name_servers().iter().filter_map(|record| record.data().as_soa());
-                soas.map(|soa| soa.mname().to_ascii().to_lowercase() + " ").collect::<String>()
+                let soas = reply.authorities.iter().filter_map(|record| match &record.data {
+                    RData::SOA(soa) => Some(soa),
+                    _ => None,
+                });
+                soas.map(|soa| soa.mname.to_ascii().to_lowercase() + " ").collect::<String>()
             };
             let proof = |servers: String| self.invitation.proof_in(self.decoy, servers.as_bytes());
             (

@@ -50,9 +50,7 @@ fn mark(status: Option<Status>) -> (Ink, &'static str) {
 /// The key to the columns, with the number of sandboxes that have each status.
 fn by_check(fleet: &Fleet) -> Table {
     let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_header(["", "check"].into_iter().chain(COUNTED.map(Status::word)));
+    table.load_style(presets::NOTHING).set_header(["", "check"].into_iter().chain(COUNTED.map(Status::word)));
     for (place, check) in fleet.checks.iter().enumerate() {
         let counts = COUNTED.map(|status| check.count(status).to_string());
         table.add_row([(place + 1).to_string(), text::shortened(&check.id, 30)].into_iter().chain(counts));
