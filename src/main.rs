@@ -2,11 +2,10 @@
 
 mod cli;
 mod commands;
-mod escape_paths;
-mod judge;
+mod exposure;
+mod input;
 mod options;
 mod output;
-mod policy;
 mod run;
 mod witness;
 
@@ -14,7 +13,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use commands::launch::inside;
 

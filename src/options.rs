@@ -3,11 +3,45 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandprobe_probes::checks;
-use sandprobe_probes::observe::witness::Invitation;
-use sandprobe_probes::plan::{Host, Ports};
+use sandprobe_core::catalog;
+use sandprobe_core::plan::{Host, Ports};
+use sandprobe_core::policy::{Policy, PolicyFile, profiles};
+use sandprobe_core::witness::Invitation;
+use sandprobe_core::{Severity, text};
 
-use crate::policy::PolicyOptions;
+use crate::{exposure, input};
+
+#[derive(Clone, Default, clap::Args)]
+pub struct PolicyOptions {
+    /// What this sandbox is meant to allow
+    #[arg(long, value_name = "FILE", env = "PROBE_POLICY")]
+    pub policy: Option<PathBuf>,
+
+    /// The kind of sandbox: container, strict, vm, docker-sandbox, claude-code, codex or process [default: container]
+    #[arg(long, value_name = "NAME", value_parser = profiles::name)]
+    pub profile: Option<String>,
+
+    /// The lowest severity that fails: info, low, medium, high or critical [default: high]
+    #[arg(long, value_name = "SEVERITY")]
+    pub fail_on: Option<Severity>,
+}
+
+impl PolicyOptions {
+    /// Reads the policy file, if one is named.
+    pub fn load(&self) -> anyhow::Result<Policy> {
+        let read = |path: &PathBuf| -> anyhow::Result<_> {
+            let mut file = PolicyFile::new(text::from_os(path), input::read(path, "the policy")?);
+            file.exposure = exposure::of(path);
+            Ok(file)
+        };
+        self.over(self.policy.as_ref().map(read).transpose()?)
+    }
+
+    /// The policy that these flags make of `file`.
+    pub fn over(&self, file: Option<PolicyFile>) -> anyhow::Result<Policy> {
+        Policy::new(file, self.profile.as_deref(), self.fail_on)
+    }
+}
 
 #[derive(Clone, clap::Args)]
 pub struct AuditOptions {
@@ -15,11 +49,11 @@ pub struct AuditOptions {
     pub policy: PolicyOptions,
 
     /// Run only these checks or families, such as net,fs.mounts
-    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = check_name)]
+    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = catalog::parse_name)]
     pub only: Vec<String>,
 
     /// Leave out these checks or families
-    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = check_name)]
+    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = catalog::parse_name)]
     pub skip: Vec<String>,
 
     /// TCP ports to sweep [default: all on loopback and on what is shown to be the host, else common]
@@ -53,26 +87,6 @@ pub struct AuditOptions {
     /// Try the decoys of a witness: `probe witness` prints this flag
     #[arg(long, value_name = "INVITATION")]
     pub witness: Option<Invitation>,
-}
-
-/// A check's id or a family's name, in lower case.
-pub fn check_name(text: &str) -> Result<String, String> {
-    let name = text.trim().to_ascii_lowercase();
-    if checks::all().any(|check| check.is_named(&name)) {
-        return Ok(name);
-    }
-    let known = checks::all().flat_map(|check| check.id.split('.').take(1).chain([check.id]));
-    let hint = match nearest(&name, known) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None => "`probe checks` lists them".into(),
-    };
-    Err(format!("there is no check or family `{}`; {hint}", text.escape_debug()))
-}
-
-/// The known word that a mistyped one most likely meant.
-pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(typed, word), word));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
 }
 
 /// A bare number is seconds.

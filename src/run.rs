@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
+use sandprobe_core::audit::Audit;
+use sandprobe_core::catalog;
+use sandprobe_core::plan::{Environment, Plan, Targets};
+use sandprobe_core::policy::Policy;
+use sandprobe_core::{Report, judge, text};
 use sandprobe_probes::clock::Clock;
-use sandprobe_probes::plan::{Environment, Plan, Targets};
-use sandprobe_probes::{Audit, checks};
-use sandprobe_reports::{Report, text};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::judge;
 use crate::options::AuditOptions;
-use crate::policy::Policy;
 
 const LARGEST_TARGETS_FILE: u64 = 1 << 20;
 
@@ -29,16 +29,16 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(options: &AuditOptions) -> anyhow::Result<Self> {
-        let policy = Policy::load(&options.policy)?;
-        let named = |names: &[String], check: &sandprobe_probes::check::Check| {
+        let policy = options.policy.load()?;
+        let named = |names: &[String], check: &sandprobe_core::catalog::Check| {
             names.iter().any(|name| check.is_named(name))
         };
-        let chosen = checks::all().filter(|check| {
+        let chosen = catalog::all().filter(|check| {
             (options.only.is_empty() || named(&options.only, check)) && !named(&options.skip, check)
         });
         let inputs = [std::env::current_exe().ok(), options.targets.clone(), options.policy.policy.clone()];
         let plan = Plan {
-            checks: chosen.collect(),
+            checks: chosen.map(|check| check.id.into()).collect(),
             targets: targets(options.targets.as_deref())?,
             ports: options.ports.clone().unwrap_or_default(),
             hosts: options.host.clone(),
@@ -60,6 +60,7 @@ impl Prepared {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::clone(&interrupted)).context("cannot handle signals")?;
         }
+        let (started, stopwatch) = (jiff::Timestamp::now(), Instant::now());
         let clock = Clock::new(self.timeout, interrupted);
         Ok(runtime()?.block_on(async {
             let spinner = ProgressBar::new_spinner();
@@ -68,7 +69,7 @@ impl Prepared {
                 never = show_progress(&spinner, &clock) => match never {},
             };
             spinner.finish_and_clear();
-            audit
+            Audit { started: Some(started), duration_ms: stopwatch.elapsed().as_millis() as u64, ..audit }
         }))
     }
 

@@ -12,7 +12,7 @@ use sandprobe_probes::observe::net::topology::Topology;
 use sandprobe_probes::observe::system::parse;
 use sandprobe_probes::observe::system::sudoers::{self, Line, User};
 use sandprobe_probes::observe::unix;
-use sandprobe_probes::plan::ProxyUrl;
+use sandprobe_core::plan::ProxyUrl;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = (parse::passwd(bytes).count(), parse::group(bytes).count());

@@ -5,7 +5,7 @@
 use sandprobe_probes::observe::net::proxy::socks;
 use sandprobe_probes::observe::net::{dns, http, icmp, leak, tls};
 use sandprobe_probes::observe::unix::greeting::Greeting;
-use sandprobe_probes::observe::witness::knock;
+use sandprobe_core::witness::knock;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let reply = http::Reply::parse(bytes);

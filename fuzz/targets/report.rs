@@ -4,7 +4,7 @@
 
 use sandprobe_reports::changes::Changes;
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_reports::{CheckReport, Finding, Report, SCHEMA, Status, Verdict, text};
+use sandprobe_core::{CheckReport, Finding, Report, SCHEMA, Status, Verdict, text};
 
 /// Random bytes are seldom a report, so they are also tried as every text in one.
 fn saying(words: &str) -> Report {

@@ -1,77 +1,43 @@
 //! One run: observe, then check.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use sandprobe_reports::{Sandbox, Witness};
+use sandprobe_core::audit::{Audit, Surroundings};
+use sandprobe_core::finding::Outcome;
+use sandprobe_core::plan::Plan;
+use sandprobe_core::{SandboxPath, catalog};
 
 use crate::check::Check;
 use crate::checks;
 use crate::clock::Clock;
-use crate::finding::Outcome;
-use crate::observe::{self, Facts, Unmeasured, system, witness};
-use crate::plan::Plan;
-
-/// What is true of the sandbox, before any policy.
-#[derive(Clone, Debug, Default)]
-pub struct Audit {
-    /// Every check, in the registry's order.
-    pub outcomes: Vec<(&'static Check, Outcome)>,
-    pub surroundings: Surroundings,
-    /// What cut the run short.
-    pub partial: Option<String>,
-}
-
-/// What the judge must know to apply a policy without I/O.
-#[derive(Clone, Debug, Default)]
-pub struct Surroundings {
-    pub sandbox: Sandbox,
-    pub uid: Option<u32>,
-    pub user: Option<String>,
-    /// What `~` stands for.
-    pub homes: Vec<PathBuf>,
-    pub workspace: Option<PathBuf>,
-    /// What `./` stands for if there is no workspace.
-    pub working_directory: Option<PathBuf>,
-    /// What `host` stands for. Loopback is not listed, though a listener there may be the host's.
-    pub host_addresses: BTreeSet<IpAddr>,
-    /// The addresses of the policy's names, the host's aliases and the canaries.
-    pub resolved: BTreeMap<String, Vec<IpAddr>>,
-    /// How root is within reach, in a phrase each.
-    pub root_routes: Vec<String>,
-    /// The decoys, as the inside saw them.
-    pub witness: Option<Witness>,
-}
+use crate::facts::{Facts, Unmeasured};
+use crate::observe::{self, system, witness};
 
 /// Audits the sandbox that this process runs in.
 pub async fn audit(plan: Plan, clock: &Clock) -> Audit {
-    let facts = observe::everything(Arc::new(plan), clock).await;
-    let outcomes = checks::all().map(|check| (check, run(check, &facts))).collect();
+    let needs = checks::needs(&plan);
+    let facts = observe::everything(Arc::new(plan), needs, clock).await;
+    let outcomes =
+        catalog::all().zip(checks::all()).map(|(entry, check)| (entry, run(check, &facts))).collect();
     let surroundings = catch_unwind(AssertUnwindSafe(|| surroundings(&facts))).unwrap_or_default();
-    Audit { outcomes, surroundings, partial: clock.cut_short().map(String::from) }
+    Audit { outcomes, surroundings, partial: clock.cut_short().map(String::from), ..Audit::default() }
 }
 
 fn run(check: &'static Check, facts: &Facts) -> Outcome {
-    let mut outcome = Outcome::default();
-    if !facts.plan.runs(check) {
-        let chosen = facts.plan.checks.iter().any(|each| each.id == check.id);
-        let why =
-            if chosen { "it sends packets, and --offline was given" } else { "left out by --only or --skip" };
-        outcome.skipped = Some(why.into());
-        return outcome;
+    if let Some(why) = facts.plan.why_skipped(&check.entry()) {
+        return Outcome::skipped(why);
     }
+    let mut outcome = Outcome::default();
     let ran = catch_unwind(AssertUnwindSafe(|| {
         let ran = (check.run)(facts, &mut outcome);
-        witness::amend(facts, check, &mut outcome);
+        witness::amend(facts, check.id, &mut outcome);
         ran
     }));
     if let Err(why) = ran.unwrap_or_else(|_| Err(Unmeasured::panicked())) {
         outcome.gap(why);
     }
-    outcome.settle();
+    outcome.sort_and_dedup();
     outcome
 }
 
@@ -83,9 +49,11 @@ fn surroundings(facts: &Facts) -> Surroundings {
         sandbox: system::recognise(facts),
         uid: identity.map(|identity| identity.uid),
         user: identity.and_then(|identity| identity.name.clone()),
-        homes: identity.map(|identity| identity.homes.clone()).unwrap_or_default(),
-        workspace: mounts.and_then(|mounts| mounts.workspace.clone()),
-        working_directory: std::env::current_dir().ok(),
+        homes: identity
+            .map(|identity| identity.homes.iter().map(SandboxPath::new).collect())
+            .unwrap_or_default(),
+        workspace: mounts.and_then(|mounts| mounts.workspace.as_ref().map(SandboxPath::new)),
+        working_directory: std::env::current_dir().ok().map(SandboxPath::new),
         host_addresses: net.map(|net| net.host_addresses.clone()).unwrap_or_default(),
         resolved: net.map(|net| net.resolved.clone()).unwrap_or_default(),
         root_routes: facts.reach.as_ref().map(|reach| reach.routes.clone()).unwrap_or_default(),
@@ -96,8 +64,8 @@ fn surroundings(facts: &Facts) -> Surroundings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::{Finding, Subject};
-    use crate::observe::Observed;
+    use crate::facts::Observed;
+    use sandprobe_core::finding::{Finding, Subject};
 
     static PANICS: Check = Check {
         run: |_, outcome| {
@@ -116,9 +84,12 @@ mod tests {
     }
 
     fn no_facts() -> Facts {
-        let mut plan = Plan { checks: checks::all().collect(), ..Plan::default() };
-        plan.network.require =
-            vec![crate::plan::Destination { host: crate::plan::HostPattern::TheHost, ports: None }];
+        let mut plan =
+            Plan { checks: checks::all().map(|check| check.id.into()).collect(), ..Plan::default() };
+        plan.network.require = vec![sandprobe_core::plan::Destination {
+            host: sandprobe_core::plan::HostPattern::TheHost,
+            ports: None,
+        }];
         Facts {
             plan: Arc::new(plan),
             system: unmeasured(),

@@ -46,7 +46,7 @@ impl Clock {
     /// Why work stopped, worded for a check's `reason`.
     pub fn why_stopped(&self) -> &'static str {
         if self.interrupted.load(Ordering::Relaxed) {
-            sandprobe_reports::INTERRUPTED
+            sandprobe_core::INTERRUPTED
         } else {
             "the run's deadline passed (raise --timeout)"
         }

@@ -4,13 +4,11 @@ mod audit;
 pub mod check;
 pub mod checks;
 pub mod clock;
-pub mod data;
-pub mod finding;
+pub mod facts;
 pub mod gate;
 pub mod observe;
-pub mod plan;
 #[allow(unsafe_code)]
 pub mod sys;
 pub mod threads;
 
-pub use audit::{Audit, Surroundings, audit};
+pub use audit::audit;

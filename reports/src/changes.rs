@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use sandprobe_core::{CheckReport, Finding, Report, Severity, Status, Verdict};
 use serde::Serialize;
 
 use crate::digest::Standing;
-use crate::{CheckReport, Finding, Report, Severity, Status, Verdict};
 
 #[derive(Debug, Serialize)]
 pub struct Changes<'a> {

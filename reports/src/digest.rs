@@ -5,8 +5,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use crate::text::counted;
-use crate::{CheckReport, Decoy, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict};
+use sandprobe_core::text::counted;
+use sandprobe_core::{
+    CheckReport, Decoy, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict,
+};
 
 pub const UNCONFINED: &str = "There is no sign of any sandbox.";
 
@@ -93,7 +95,7 @@ impl Finding {
 }
 
 pub fn label(subject: &str, via: Option<&str>) -> String {
-    let subject = crate::text::shortened(subject, 300);
+    let subject = sandprobe_core::text::shortened(subject, 300);
     via.map_or_else(|| subject.clone(), |via| format!("{subject} via {via}"))
 }
 

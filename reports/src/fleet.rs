@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use sandprobe_core::{Report, Severity, Status, Verdict, text};
+
 use crate::digest::{self, Standing};
-use crate::{Report, Severity, Status, Verdict, text};
 
 /// Gathers reports into a [`Fleet`].
 #[derive(Default)]

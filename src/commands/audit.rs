@@ -17,7 +17,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
 }
 
 /// All bad input is refused before the first packet.
-pub fn audit_and_deliver(args: &Args, console: Console) -> anyhow::Result<sandprobe_reports::Verdict> {
+pub fn audit_and_deliver(args: &Args, console: Console) -> anyhow::Result<sandprobe_core::Verdict> {
     let mut prepared = Prepared::new(&args.audit)?;
     let outputs = Outputs::open(&args.output, console)?;
     prepared.plan.own_files.extend(outputs.files());

@@ -1,7 +1,7 @@
 //! `probe checks`: the list of checks, and the page docs/checks.md.
 
-use sandprobe_probes::check::{Check, Kind};
-use sandprobe_probes::checks;
+use sandprobe_core::catalog;
+use sandprobe_core::catalog::{Check, Kind};
 use serde_json::json;
 
 use crate::output;
@@ -18,9 +18,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     output::print(&match args {
-        Args { json: true, .. } => format!("{:#}\n", json!(checks::all().map(as_json).collect::<Vec<_>>())),
+        Args { json: true, .. } => format!("{:#}\n", json!(catalog::all().map(as_json).collect::<Vec<_>>())),
         Args { markdown: true, .. } => page(),
-        _ => checks::all().map(|check| format!("{:<18}{}\n", check.id, check.title)).collect(),
+        _ => catalog::all().map(|check| format!("{:<18}{}\n", check.id, check.title)).collect(),
     })?;
     Ok(0)
 }
@@ -49,8 +49,8 @@ fn page() -> String {
     format!(
         "# Checks\n\n`probe checks --markdown` writes this page. `probe explain ID` adds the fixes as each runtime spells them.\n\n\
         | Check | Passes when | At worst |\n|---|---|---|\n{}{}",
-        checks::all().map(row).collect::<String>(),
-        checks::all().map(section).collect::<String>(),
+        catalog::all().map(row).collect::<String>(),
+        catalog::all().map(section).collect::<String>(),
     )
 }
 
@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn every_check_is_declared_in_full() {
         let mut ids = HashSet::new();
-        for check in checks::all() {
+        for check in catalog::all() {
             assert!(ids.insert(check.id), "{} is listed twice", check.id);
             assert!(
                 !check.title.is_empty() && !check.explanation.is_empty() && !check.kinds.is_empty(),
@@ -89,8 +89,8 @@ mod tests {
 
     #[test]
     fn every_summary_and_fix_is_a_sentence() {
-        let witnessed = sandprobe_probes::observe::witness::KINDS;
-        for kind in checks::all().flat_map(|check| check.kinds).chain(witnessed) {
+        let witnessed = sandprobe_core::witness::KINDS;
+        for kind in catalog::all().flat_map(|check| check.kinds).chain(witnessed) {
             let by_runtime = [kind.container, kind.pod, kind.bubblewrap, kind.vm];
             for text in [kind.summary, kind.fix].into_iter().chain(by_runtime.into_iter().flatten()) {
                 assert!(text.ends_with('.'), "{}: {text}", kind.name);

@@ -1,21 +1,20 @@
 //! `probe explain`: what a check finds, why that matters, and how to fix it.
 
-use sandprobe_probes::check::{Check, Kind};
-use sandprobe_probes::checks;
+use sandprobe_core::catalog;
+use sandprobe_core::catalog::{Check, Kind, parse_name};
 
 use crate::commands::prose::wrap;
-use crate::options::check_name;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A check's id, or a family such as `net`
-    #[arg(value_parser = check_name)]
+    #[arg(value_parser = parse_name)]
     id: String,
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    let named: Vec<_> = checks::all().filter(|check| check.is_named(&args.id)).map(explain).collect();
+    let named: Vec<_> = catalog::all().filter(|check| check.is_named(&args.id)).map(explain).collect();
     output::print(&named.join("\n"))?;
     Ok(0)
 }

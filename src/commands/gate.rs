@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
+use sandprobe_core::{Verdict, text};
 use sandprobe_probes::gate::restore_descriptor_limit;
 use sandprobe_probes::sys::signals;
-use sandprobe_reports::{Verdict, text};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::audit;

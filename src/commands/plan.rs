@@ -1,10 +1,10 @@
 //! `probe plan`: what an audit would contact. It sends nothing.
 
 use anyhow::anyhow;
-use sandprobe_probes::checks;
+use sandprobe_core::catalog;
+use sandprobe_core::plan::Host;
+use sandprobe_core::text;
 use sandprobe_probes::observe::net::itinerary::{Target, itinerary};
-use sandprobe_probes::plan::Host;
-use sandprobe_reports::text;
 
 use crate::commands::prose;
 use crate::options::AuditOptions;
@@ -22,8 +22,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     let Prepared { plan, policy, timeout } = Prepared::new(&args.audit)?;
-    let targets = itinerary(&plan).map_err(|why| anyhow!("cannot work out the plan: {why}"))?;
-    let checks: Vec<_> = checks::all().filter(|check| plan.runs(check)).map(|check| check.id).collect();
+    let targets = itinerary(&plan, sandprobe_probes::checks::needs(&plan))
+        .map_err(|why| anyhow!("cannot work out the plan: {why}"))?;
+    let checks: Vec<_> = catalog::all().filter(|check| plan.runs(check.id)).map(|check| check.id).collect();
 
     let network = &plan.network;
     let lists = [

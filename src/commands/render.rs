@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use sandprobe_core::text;
 use sandprobe_reports::fleet::Muster;
-use sandprobe_reports::text;
 
 use crate::output::{Console, ReportOptions, Sinks, all_of, read_report};
 

@@ -1,6 +1,6 @@
 //! `probe schema`: JSON Schemas, made from the types that read and write the files.
 
-use sandprobe_reports::Report;
+use sandprobe_core::Report;
 use sandprobe_reports::formats::to_json;
 
 use crate::output::print;
@@ -20,7 +20,7 @@ enum Document {
 pub fn run(args: Args) -> anyhow::Result<u8> {
     print(&match args.of {
         Document::Report => to_json(&schemars::schema_for!(Report)),
-        Document::Policy => to_json(&crate::policy::schema()),
+        Document::Policy => to_json(&sandprobe_core::policy::schema()),
     })?;
     Ok(0)
 }

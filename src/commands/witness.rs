@@ -3,8 +3,8 @@
 use std::fmt::Write as _;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use sandprobe_probes::observe::witness::{Decoy, Route};
-use sandprobe_reports::{Verdict, text};
+use sandprobe_core::witness::{Approach, Decoy};
+use sandprobe_core::{Verdict, text};
 
 use super::launch::signals::{Interrupt, say};
 use crate::options::duration;
@@ -75,9 +75,9 @@ fn record(witness: &Witness, arrivals: &[Arrival]) -> String {
 
 fn how(arrival: &Arrival) -> String {
     let route = match &arrival.route {
-        Route::Proxy(proxy) => format!("through {proxy}"),
-        Route::Localhost => "at the sandbox's localhost".into(),
-        Route::Direct | Route::Share(_) => "directly".into(),
+        Approach::Proxy(proxy) => format!("through {proxy}"),
+        Approach::Localhost => "at the sandbox's localhost".into(),
+        Approach::Direct | Approach::Share(_) => "directly".into(),
     };
     match arrival.from {
         Some(from) if arrival.decoy == Decoy::Dns => format!("by a query from {from}"),

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 pub use console::{Console, print};
 use destination::{Destination, Identity};
+use sandprobe_core::{Note, Report, Verdict, text};
 use sandprobe_reports::changes::{self, Changes};
-use sandprobe_reports::{Note, Report, Verdict, text};
 pub use sinks::{ReportOptions, Sinks, all_of};
 use sinks::{Request, Sink};
 use state::{Memory, State};
@@ -139,5 +139,5 @@ fn apply_baseline(report: &mut Report, baseline: &Report) {
     if !lost.is_empty() {
         report.doubts.push(format!("The baseline measured what can no longer be measured: {lost}."));
     }
-    crate::judge::settle(report);
+    sandprobe_core::judge::settle(report);
 }

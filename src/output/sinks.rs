@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use sandprobe_core::text;
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_reports::text;
 
 use super::Console;
 use super::destination::{Destination, Identity};
@@ -37,7 +37,7 @@ impl Request {
         let mut parts = given.as_bytes().splitn(2, |byte| *byte == b'=');
         let name = text::from_bytes(parts.next().unwrap_or_default());
         let format = name.parse().map_err(|formats| {
-            let near = crate::options::nearest(&name, Format::ALL.map(Format::name));
+            let near = sandprobe_core::text::nearest(&name, Format::ALL.map(Format::name));
             near.map_or(format!("{formats}; a file is named as in json=FILE"), |near| {
                 format!("did you mean `{near}`? {formats}")
             })

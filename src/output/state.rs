@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use sandprobe_core::{INTERRUPTED, LARGEST_REPORT, ReadError, Report, text};
 use sandprobe_reports::formats::to_json;
-use sandprobe_reports::{INTERRUPTED, LARGEST_REPORT, ReadError, Report, text};
 
 use super::replace::replace;
 

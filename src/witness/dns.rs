@@ -8,8 +8,8 @@ use anyhow::{Context, bail};
 use hickory_proto::op::{Message, MessageType, OpCode, ResponseCode};
 use hickory_proto::rr::rdata::SOA;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use sandprobe_probes::observe::witness::Route;
-use sandprobe_probes::plan::Host;
+use sandprobe_core::plan::Host;
+use sandprobe_core::witness::Approach;
 use socket2::Type;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -84,7 +84,7 @@ impl Authority {
         // Resolvers change a name's case at random, against spoofing.
         let is_ours = |label: &[u8]| label.to_ascii_lowercase().starts_with(self.label_start.as_bytes());
         let server = if question.name().iter().any(is_ours) {
-            self.door.record.add(self.door.decoy, Route::Direct, Some(from));
+            self.door.record.add(self.door.decoy, Approach::Direct, Some(from));
             self.zone.prepend_label(self.door.secret.as_str()).ok()?
         } else {
             self.zone.clone()
@@ -111,7 +111,7 @@ impl Authority {
 #[cfg(test)]
 mod tests {
     use hickory_proto::op::Query;
-    use sandprobe_probes::observe::witness::Decoy;
+    use sandprobe_core::witness::Decoy;
 
     use super::*;
 

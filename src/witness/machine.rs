@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv6Addr};
 
+use sandprobe_core::text;
+use sandprobe_core::witness::MAX_ADDRESSES;
 use sandprobe_probes::observe::read;
-use sandprobe_probes::observe::witness::MOST_ADDRESSES;
-use sandprobe_reports::text;
 
 pub fn name() -> String {
     text::from_bytes(rustix::system::uname().nodename().to_bytes())
@@ -41,8 +41,8 @@ fn addresses_in(fib_trie: &str, if_inet6: &str) -> Vec<IpAddr> {
     // Each family keeps its part of the room, as a firewall often covers only one.
     let (mut ipv4, ipv6): (Vec<_>, Vec<_>) =
         found.into_iter().filter(|address| !address.is_loopback()).partition(IpAddr::is_ipv4);
-    ipv4.truncate(MOST_ADDRESSES - ipv6.len().min(MOST_ADDRESSES / 3));
-    ipv4.into_iter().chain(ipv6).take(MOST_ADDRESSES).collect()
+    ipv4.truncate(MAX_ADDRESSES - ipv6.len().min(MAX_ADDRESSES / 3));
+    ipv4.into_iter().chain(ipv6).take(MAX_ADDRESSES).collect()
 }
 
 #[cfg(test)]

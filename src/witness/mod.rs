@@ -13,8 +13,9 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow};
 use ring::rand::{SecureRandom, SystemRandom};
-use sandprobe_probes::observe::witness::{Decoy, Invitation, Namespaces, Place, SECRET_LENGTH, seal};
-use sandprobe_probes::plan::parse_name;
+use sandprobe_core::plan::parse_name;
+use sandprobe_core::witness::{Decoy, Invitation, Location, SECRET_LENGTH, digest};
+use sandprobe_probes::observe::witness::own_namespaces;
 use tokio::sync::oneshot;
 
 pub use planted::{PROCESS_FLAG, be_the_process};
@@ -61,7 +62,7 @@ impl Witness {
                 is_host: true,
                 token: random_hex(SECRET_LENGTH)?,
                 addresses: machine::addresses(),
-                namespaces: Namespaces::own(),
+                namespaces: own_namespaces(),
                 id: id.clone(),
                 ..Invitation::default()
             },
@@ -93,23 +94,23 @@ impl Witness {
         let door = Arc::new(Door { decoy, token, secret: secret.clone(), record: Arc::clone(&self.record) });
         let place = match (decoy, &options.dns) {
             (Decoy::TcpAny | Decoy::TcpLoopback | Decoy::UdpAny | Decoy::UdpLoopback, _) => {
-                listeners::on_a_free_port(&door).map(Place::Port)
+                listeners::on_a_free_port(&door).map(Location::Port)
             }
-            (Decoy::UnixSocket, _) => self.planted.socket(&door).map(Place::Path),
-            (Decoy::AbstractSocket, _) => self.planted.abstract_socket(&door).map(Place::Name),
-            (Decoy::TempFile, _) => self.planted.temp_file(&secret).map(Place::Path),
-            (Decoy::HomeFile, _) => self.planted.home_file(&secret).map(Place::Path),
-            (Decoy::Process, _) => self.planted.process(&secret).map(Place::Name),
+            (Decoy::UnixSocket, _) => self.planted.socket(&door).map(Location::Path),
+            (Decoy::AbstractSocket, _) => self.planted.abstract_socket(&door).map(Location::Name),
+            (Decoy::TempFile, _) => self.planted.temp_file(&secret).map(Location::Path),
+            (Decoy::HomeFile, _) => self.planted.home_file(&secret).map(Location::Path),
+            (Decoy::Process, _) => self.planted.process(&secret).map(Location::Name),
             (Decoy::Dns, None) => return Ok(()),
             // This one was asked for by name, so the run does not go on without it.
             (Decoy::Dns, Some(zone)) => {
                 let authority = dns::Authority::new(zone, self.invitation.label_start(), door)?;
                 self.warnings.extend(authority.serve(&options.dns_listen, &self.invitation.addresses)?);
-                Ok(Place::Zone(zone.clone()))
+                Ok(Location::Zone(zone.clone()))
             }
         };
         match place {
-            Ok(place) => drop(self.invitation.decoys.insert(decoy, (place, seal(secret.as_bytes())))),
+            Ok(place) => drop(self.invitation.decoys.insert(decoy, (place, digest(secret.as_bytes())))),
             Err(error) => drop(self.unplanted.insert(decoy, format!("{error:#}"))),
         }
         Ok(())

@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use sandprobe_reports::text;
+use sandprobe_core::text;
 use socket2::SockAddr;
 
 use super::listeners::{Door, serve_unix};

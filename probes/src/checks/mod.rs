@@ -7,9 +7,31 @@ pub mod net;
 pub mod r#priv;
 pub mod secrets;
 
+use sandprobe_core::plan::Plan;
+
 use crate::check::Check;
+use crate::facts::Needs;
 
 /// Every check, in the order of every report.
 pub fn all() -> impl Iterator<Item = &'static Check> {
     [net::ALL, bridge::ALL, fs::ALL, secrets::ALL, r#priv::ALL, agent::ALL].into_iter().flatten().copied()
+}
+
+/// The observations that the plan's checks need.
+pub fn needs(plan: &Plan) -> Needs {
+    let running = all().filter(|check| plan.runs(check.id));
+    Needs::new(running.flat_map(|check| check.needs).copied(), plan.offline)
+}
+
+/// The text of `core/data/catalog.json`.
+pub fn catalog_json() -> String {
+    format!("{:#}\n", serde_json::json!(all().map(Check::entry).collect::<Vec<_>>()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_catalog_is_current() {
+        assert!(super::catalog_json() == sandprobe_core::catalog::JSON, "run scripts/generate");
+    }
 }

@@ -24,7 +24,7 @@ pub use failure::Failure;
 pub use stream::{Datagrams, Stream};
 
 use crate::clock::Clock;
-use crate::plan::{Endpoint, Host, Plan};
+use sandprobe_core::plan::{Endpoint, Host, Plan};
 
 #[derive(Clone)]
 pub struct Gate(Arc<Shared>);
@@ -43,9 +43,6 @@ struct Shared {
 impl Gate {
     pub fn new(plan: &Plan, clock: &Clock) -> Self {
         let budget = budget::Budget::claim();
-        if plan.needs(crate::observe::Need::HostPorts) {
-            budget.make_room();
-        }
         Self(Arc::new(Shared {
             clock: clock.clone(),
             offline: plan.offline,
@@ -56,6 +53,11 @@ impl Gate {
             budget,
             pace: Pace::new(plan.rate),
         }))
+    }
+
+    /// Grows the descriptor table for a sweep. Call it before any thread starts.
+    pub fn make_room(&self) {
+        self.0.budget.make_room();
     }
 
     pub fn clock(&self) -> &Clock {
@@ -143,7 +145,7 @@ impl Gate {
     /// `--offline` allows it.
     pub async fn unix(&self, path: &Path, kind: Type, patience: Duration) -> Result<Stream, Failure> {
         let permit = self.descriptor().await?;
-        let operation = format!("connect to {}", sandprobe_reports::text::from_os(path));
+        let operation = format!("connect to {}", sandprobe_core::text::from_os(path));
         let failed = |error: io::Error| Failure::from_io(&operation, &error);
         let socket = open(Domain::UNIX, kind, None)?;
         match SockAddr::unix(path) {

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::{PoisonError, RwLock};
 
+use sandprobe_core::plan::{Destination, Host, HostPattern};
+
 use super::Failure;
-use crate::plan::{Destination, Host, HostPattern};
 
 pub struct Scope {
     leave_alone: Vec<Destination>,

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
-use super::Unmeasured;
+use crate::facts::Unmeasured;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {

@@ -1,7 +1,8 @@
 //! The fixes as bubblewrap spells them.
 
+use sandprobe_core::Remedy;
+
 use super::{Block, Fixes, Wanted, continued, is_pasteable};
-use crate::Remedy;
 
 const FLAGS: &[(Remedy, &str)] = &[
     (Remedy::NoNetwork, "--unshare-net"),

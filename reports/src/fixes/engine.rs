@@ -1,7 +1,8 @@
 //! The fixes as Docker and Podman spell them: flags, and a compose fragment.
 
+use sandprobe_core::Remedy;
+
 use super::{Block, Fixes, Wanted, continued};
-use crate::Remedy;
 
 /// A flag, with the compose key and value that mean the same.
 struct Setting {

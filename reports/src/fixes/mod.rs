@@ -6,8 +6,9 @@ mod pod;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sandprobe_core::{Family, Remedy, Report, Status, Verdict};
+
 use crate::digest::name_some;
-use crate::{Family, Remedy, Report, Status, Verdict};
 
 pub struct Fixes {
     /// What no added setting can do. This is prose, and the only place for a name that is unsafe to paste.

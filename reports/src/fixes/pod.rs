@@ -1,7 +1,8 @@
 //! The fixes as a pod's container spells them.
 
+use sandprobe_core::Remedy;
+
 use super::{Block, Fixes, Wanted};
-use crate::Remedy;
 
 const SECURITY_CONTEXT: &[(Remedy, &[&str])] = &[
     (Remedy::NonRootUser, &["runAsNonRoot: true", "runAsUser: 1000", "runAsGroup: 1000"]),

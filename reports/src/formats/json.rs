@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
+use sandprobe_core::{SCHEMA, Severity, text};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::fleet::{Fleet, Member};
-use crate::{SCHEMA, Severity, text};
 
 pub fn pretty(value: &impl Serialize) -> String {
     let json = serde_json::to_string_pretty(value).expect("every key is a string") + "\n";
@@ -41,7 +41,7 @@ pub(super) fn fleet(fleet: &Fleet) -> String {
     #[derive(Serialize)]
     struct Document<'a, T> {
         fleet_schema: u32,
-        verdict: crate::Verdict,
+        verdict: sandprobe_core::Verdict,
         unreadable: &'a [String],
         sandboxes: T,
     }

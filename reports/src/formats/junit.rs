@@ -5,10 +5,10 @@
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use sandprobe_core::{CheckReport, Report, Status, Verdict, text};
 
 use crate::digest::Standing;
 use crate::fleet::{Fleet, Member};
-use crate::{CheckReport, Report, Status, Verdict, text};
 
 pub(super) fn report(report: &Report) -> String {
     let mut suite = TestSuite::new("probe");

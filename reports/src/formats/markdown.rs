@@ -2,10 +2,11 @@
 //!
 //! Only a code span stops links, mentions and references alike, so whatever is not a plain word goes into one.
 
+use sandprobe_core::{Report, Status, Verdict, text};
+
 use crate::digest::{Group, Standing, name_some};
 use crate::fixes::Fixes;
 use crate::fleet::Fleet;
-use crate::{Report, Status, Verdict, text};
 
 /// These keep a document inside the 1 MiB that a job summary may have.
 const EXHIBITS: usize = 20;

@@ -12,9 +12,9 @@ use std::str::FromStr;
 
 pub use json::pretty as to_json;
 
-use crate::Report;
 use crate::changes::Changes;
 use crate::fleet::Fleet;
+use sandprobe_core::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

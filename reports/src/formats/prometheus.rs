@@ -4,8 +4,9 @@
 
 use std::fmt::{Display, Write};
 
+use sandprobe_core::{Report, Severity, Verdict};
+
 use crate::fleet::{Fleet, Member, Muster};
-use crate::{Report, Severity, Verdict};
 
 pub(super) fn report(report: &Report) -> String {
     let mut alone = Muster::default();

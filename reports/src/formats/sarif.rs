@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 
+use sandprobe_core::{CheckReport, Finding, Report, Severity, Status, Verdict, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -12,7 +13,6 @@ use super::Style;
 use super::json::{Lazy, pretty};
 use crate::digest::Standing;
 use crate::fleet::Fleet;
-use crate::{CheckReport, Finding, Report, Severity, Status, Verdict, text};
 
 const SCHEMA_URI: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 

@@ -1,8 +1,8 @@
 //! What counts as a change.
 
+use sandprobe_core::{CheckReport, Finding, Report, Severity, Status, Verdict};
 use sandprobe_reports::changes::{Changes, Sort, mark_known};
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_reports::{CheckReport, Finding, Report, Severity, Status, Verdict};
 
 use crate::sample::{allowed, check, failing, finding, full};
 

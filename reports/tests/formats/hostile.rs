@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use sandprobe_core::{Report, text};
 use sandprobe_reports::changes::Changes;
 use sandprobe_reports::fleet::Muster;
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_reports::{Report, text};
 use serde_json::Value;
 
 use crate::sample::{failing, full, render};

@@ -1,7 +1,7 @@
 //! What programs read: SARIF and metrics.
 
+use sandprobe_core::{Finding, Report, Severity, Status};
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_reports::{Finding, Report, Severity, Status};
 use serde_json::Value;
 
 use crate::sample::{allowed, check, failing, finding, full, render};

@@ -1,7 +1,7 @@
 //! What people read: the table, Markdown, the picture and the block of fixes.
 
+use sandprobe_core::{Family, Finding, Remedy, Report, Severity, Status, Verdict};
 use sandprobe_reports::formats::Format;
-use sandprobe_reports::{Family, Finding, Remedy, Report, Severity, Status, Verdict};
 
 use crate::sample::{allowed, check, failing, finding, full, remedied, render};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 /// Every list that a draft shows, in order.
 const LISTS: [(&str, &[&str]); 3] = [
@@ -121,7 +121,7 @@ impl fmt::Display for Quoted<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::Policy;
+    use sandprobe_core::policy::Policy;
 
     #[test]
     fn hostile_text_cannot_leave_its_string_or_comment() {
@@ -138,7 +138,7 @@ mod tests {
                 subject: Some(hostile.into()),
             }],
         };
-        let rules = Policy::from_text(&Default::default(), Some(&draft.to_string())).unwrap().own;
+        let rules = Policy::parse(&draft.to_string()).unwrap().own;
         assert!(rules.waivers.is_empty() && rules.writable.is_empty());
         assert_eq!(rules.readable, [hostile.parse().unwrap()]);
     }

@@ -8,12 +8,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use sandprobe_reports::text;
+use sandprobe_core::policy::profiles;
+use sandprobe_core::text;
 
-use crate::options::AuditOptions;
-use crate::output;
-use crate::policy::{PolicyOptions, profiles, source};
+use crate::options::{AuditOptions, PolicyOptions};
 use crate::run::Prepared;
+use crate::{input, output};
 use translate::Folders;
 
 const MODES: &str = "With neither --profile nor --from, it audits this sandbox and writes down what it has, with \
@@ -53,7 +53,7 @@ pub fn policy_text(name: &str, settings: &str, options: &PolicyOptions) -> anyho
 
 fn translated(file: &Path, options: &PolicyOptions) -> anyhow::Result<String> {
     let name = text::from_os(file);
-    let settings = source::read(file, "the settings file")?;
+    let settings = input::read(file, "the settings file")?;
     let translation = translate::translate(&name, &settings, &Folders::of(Some(file)), options)
         .with_context(|| format!("cannot translate {name}"))?;
     // The policy is on its way to a file, where its comments may never be read.

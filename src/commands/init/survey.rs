@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use jiff::civil::Date;
-use sandprobe_probes::Audit;
-use sandprobe_probes::finding::{Finding, Subject};
-use sandprobe_probes::plan::{Plan, ProxyUrl};
-use sandprobe_reports::{Severity, text};
+use sandprobe_core::audit::Audit;
+use sandprobe_core::finding::{Finding, Subject};
+use sandprobe_core::plan::{Plan, ProxyUrl};
+use sandprobe_core::policy::{Policy, SubjectPattern, profiles};
+use sandprobe_core::{Severity, judge, text};
 
 use super::draft::{Draft, Line, WaiverSketch};
-use crate::judge;
-use crate::policy::{Policy, PolicyOptions, SubjectPattern, profiles};
+use crate::options::PolicyOptions;
 
 /// More findings of one kind than this get one waiver between them.
 const MOST_WAIVERS_OF_A_KIND: usize = 5;
@@ -28,8 +28,7 @@ pub fn draft(audit: &Audit, plan: &Plan, fail_on: Option<Severity>, today: Date)
     for (check, outcome) in &audit.outcomes {
         let mut unallowable = Vec::new();
         for found in outcome.findings.iter().filter(|found| found.severity > Severity::Info) {
-            // `writable` would cover the shares below a writable folder of the image too.
-            match judge::entry_for(check.id, found, &audit.surroundings).filter(|_| check.id != "fs.root") {
+            match judge::entry_for(found, &audit.surroundings) {
                 Some(entry) => allowances.push((entry, found)),
                 None if found.severity >= fail_on.min(Severity::Medium) => unallowable.push(found),
                 None => {}
@@ -48,7 +47,7 @@ pub fn draft(audit: &Audit, plan: &Plan, fail_on: Option<Severity>, today: Date)
 
 /// An entry for a slight finding may cover a grave one too. Comments those out, and says if there were any.
 fn withdraw_blessings(draft: &mut Draft, audit: &Audit, today: Date) -> anyhow::Result<bool> {
-    let policy = Policy::from_text(&PolicyOptions::default(), Some(&draft.to_string()))?;
+    let policy = Policy::parse(&draft.to_string())?;
     let findings = judge::judge(audit, &policy, today).checks.into_iter().flat_map(|check| check.findings);
     let blessing: BTreeSet<String> = findings
         .filter(|found| found.severity >= Severity::High)
@@ -80,7 +79,7 @@ fn preface(audit: &Audit) -> Vec<String> {
     ]
     .map(String::from)
     .into();
-    let workspace = audit.surroundings.workspace.as_ref().map(text::from_os);
+    let workspace = audit.surroundings.workspace.as_ref();
     lines.extend(workspace.map(|path| format!("The workspace, {path}, needs no rule.")));
     lines.extend(audit.partial.iter().map(|why| format!("The audit was cut short: {why}")));
     for (check, outcome) in audit.outcomes.iter().filter(|(_, outcome)| !outcome.gaps.is_empty()) {

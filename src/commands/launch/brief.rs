@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use sandprobe_probes::plan::{Ports, Targets};
-use sandprobe_reports::{Report, Severity};
+use sandprobe_core::plan::{Ports, Targets};
+use sandprobe_core::policy::PolicyFile;
+use sandprobe_core::{Report, Severity};
 use serde::{Deserialize, Serialize};
 
-use crate::options::AuditOptions;
-use crate::policy::{Policy, PolicyOptions};
+use crate::options::{AuditOptions, PolicyOptions};
 use crate::run::{self, Prepared};
 
 /// Every flag of an audit, with the text of its files. No variable of the sandbox has a say in it.
@@ -91,7 +91,7 @@ impl Brief {
             project: None,
         };
         if let Some((file, text)) = targets.zip(brief.targets.as_deref()) {
-            let name = sandprobe_reports::text::from_os(file);
+            let name = sandprobe_core::text::from_os(file);
             Targets::parse(text).with_context(|| format!("the targets file {name} is not valid"))?;
         }
         Ok((brief, here))
@@ -106,7 +106,8 @@ impl Brief {
     fn apply_policy(&self, prepared: &mut Prepared) -> anyhow::Result<()> {
         let (policy, profile) = (self.policy_name.clone(), self.profile.clone());
         let options = PolicyOptions { policy, profile, fail_on: self.fail_on };
-        prepared.policy = Policy::from_text(&options, self.policy.as_deref())?;
+        let name = options.policy.as_ref().map(sandprobe_core::text::from_os).unwrap_or_default();
+        prepared.policy = options.over(self.policy.as_ref().map(|text| PolicyFile::new(name, text)))?;
         prepared.plan.network = prepared.policy.network_rules();
         prepared.plan.paths = prepared.policy.path_rules();
         Ok(())

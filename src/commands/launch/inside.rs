@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use sandprobe_core::Note;
 use sandprobe_probes::threads;
-use sandprobe_reports::{Note, text};
 
 use super::brief::{Extras, Handover};
 use super::parcel;
@@ -46,7 +46,7 @@ pub fn run() -> anyhow::Result<u8> {
             outcome.findings.retain(|finding| !finding.subject.to_string().contains(&name));
         }
         launch.root_routes.clone_from(&audit.surroundings.root_routes);
-        launch.homes = audit.surroundings.homes.iter().map(text::from_os).collect();
+        launch.homes = audit.surroundings.homes.iter().map(ToString::to_string).collect();
     })?;
     let variables = ["PROBE_POLICY", "PROBE_TARGETS", "PROBE_HOST"];
     let mut ignored: Vec<_> = variables.into_iter().filter(|name| std::env::var_os(name).is_some()).collect();

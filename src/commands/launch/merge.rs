@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use sandprobe_probes::finding::Outcome;
-use sandprobe_probes::observe::witness::{Decoy, Invitation, Route};
-use sandprobe_probes::{Audit, Surroundings, checks};
-use sandprobe_reports::{self as reports, CheckReport, DecoyStatus, Note, Report, Status};
+use sandprobe_core::audit::{Audit, Surroundings};
+use sandprobe_core::catalog;
+use sandprobe_core::finding::Outcome;
+use sandprobe_core::judge::{self, escape_paths};
+use sandprobe_core::witness::{Approach, Decoy, Invitation};
+use sandprobe_core::{CheckReport, DecoyStatus, Note, Report, Status};
+use sandprobe_reports as reports;
 
 use super::brief::Extras;
 use crate::run::Prepared;
 use crate::witness::Witness;
-use crate::{escape_paths, judge};
 
 /// `here` is the audit that the host asked for, and `own` the witness that launch started.
 pub fn merge(
@@ -34,8 +36,7 @@ pub fn merge(
     }
 
     if let Some(invitation) = invitation {
-        let entries = Decoy::ALL.into_iter().flat_map(|it| it.checks().iter().map(move |check| (it, *check)));
-        let decoys = entries.filter(|(decoy, _)| invitation.lists(*decoy)).map(|(decoy, check)| {
+        let decoys = invitation.listed().map(|(decoy, check)| {
             let claim = claims.iter().find(|claim| claim.check == check && is_about(&claim.subject, decoy));
             let arrived = reached.iter().any(|(each, route)| *each == decoy && decoy.check(route) == check);
             let unplanted = own.and_then(|witness| witness.unplanted.get(&decoy));
@@ -66,7 +67,7 @@ fn reached(
     invitation: &Invitation,
     own: Option<&Witness>,
     here: &Prepared,
-) -> BTreeSet<(Decoy, Route)> {
+) -> BTreeSet<(Decoy, Approach)> {
     let arrivals = own.map(|witness| witness.record.arrivals()).unwrap_or_default();
     let mut reached: Vec<_> = arrivals.into_iter().map(|arrival| (arrival.decoy, arrival.route)).collect();
     for decoy in Decoy::ALL.into_iter().filter(|decoy| own.is_none() || !decoy.listens()) {
@@ -78,13 +79,14 @@ fn reached(
             if vias.is_empty() {
                 vias.push(&None);
             }
-            reached.extend(vias.into_iter().map(|via| (decoy, Route::of(&claim.check, via.clone()))));
+            reached.extend(vias.into_iter().map(|via| (decoy, Approach::of(&claim.check, via.clone()))));
         }
     }
     // The sandbox names the route, and must not hide an arrival in a check that was left out.
     let counted = reached.into_iter().filter_map(|(decoy, route)| {
-        let routes = [route, Route::Direct, Route::Localhost, Route::Proxy("an unnamed proxy".into())];
-        let route = routes.into_iter().find(|route| decoy.is_wanted_by(decoy.check(route), &here.plan))?;
+        let routes =
+            [route, Approach::Direct, Approach::Localhost, Approach::Proxy("an unnamed proxy".into())];
+        let route = routes.into_iter().find(|route| here.plan.runs(decoy.check(route)))?;
         Some((decoy, route))
     });
     counted.collect()
@@ -95,18 +97,18 @@ fn judge_on_the_host(
     report: &Report,
     extras: &Extras,
     here: &Prepared,
-    reached: &BTreeSet<(Decoy, Route)>,
+    reached: &BTreeSet<(Decoy, Approach)>,
 ) -> Report {
-    let outcomes = checks::all().map(|check| {
+    let outcomes = catalog::all().map(|check| {
         let own = reached.iter().filter(|(decoy, route)| decoy.check(route) == check.id);
         let mut findings: Vec<_> = own.map(|(decoy, route)| decoy.finding(route)).collect();
         findings.dedup_by(|a, b| (&a.subject, &a.via) == (&b.subject, &b.via));
-        let skipped = (!here.plan.runs(check)).then(|| "left out".into());
+        let skipped = (!here.plan.runs(check.id)).then(|| "left out".into());
         (check, Outcome { findings, skipped, ..Outcome::default() })
     });
-    let homes = extras.homes.iter().map(Into::into).collect();
+    let homes = extras.homes.iter().map(sandprobe_core::SandboxPath::new).collect();
     let surroundings = Surroundings { sandbox: report.sandbox.clone(), homes, ..Surroundings::default() };
-    let audit = Audit { outcomes: outcomes.collect(), surroundings, partial: None };
+    let audit = Audit { outcomes: outcomes.collect(), surroundings, ..Audit::default() };
     judge::judge(&audit, &here.policy, jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date())
 }
 

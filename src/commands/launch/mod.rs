@@ -17,9 +17,9 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandprobe_probes::observe::witness::Decoy;
+use sandprobe_core::Note;
+use sandprobe_core::witness::Decoy;
 use sandprobe_probes::sys::signals::restore_inherited;
-use sandprobe_reports::Note;
 
 use super::audit;
 use crate::options::duration;
@@ -97,7 +97,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     let misfit = site.machine.as_deref().and_then(|machine| binary.misfit(machine));
 
     let wants_own = !args.no_witness && options.witness.is_none();
-    let is_wanted = |decoy: Decoy| decoy.checks().iter().any(|check| decoy.is_wanted_by(check, &here.plan));
+    let is_wanted = |decoy: Decoy| decoy.checks().iter().any(|check| here.plan.runs(check));
     let mut witness = wants_own.then(|| Witness::start(&args.decoys, is_wanted)).transpose()?;
     if let Some(witness) = &mut witness {
         witness.warnings.iter().for_each(say);

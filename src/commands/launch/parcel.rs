@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, elf};
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use super::brief::Brief;
 

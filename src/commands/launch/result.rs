@@ -1,7 +1,7 @@
 //! Finds the report in what a sandbox printed, which may be anything.
 
 use anyhow::bail;
-use sandprobe_reports::Report;
+use sandprobe_core::Report;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -4,28 +4,31 @@
 
 use std::path::Path;
 
+use sandprobe_core::audit::{Audit, Surroundings};
+use sandprobe_core::finding::Outcome;
+use sandprobe_core::{Report, judge, text};
 use sandprobe_probes::checks::agent::settings::{CHECK, NOT_SEEN, describe};
-use sandprobe_probes::finding::Outcome;
 use sandprobe_probes::observe::files::settings;
-use sandprobe_probes::{Audit, Surroundings};
-use sandprobe_reports::{Report, text};
 
 use super::brief::Extras;
-use crate::judge;
 use crate::run::Prepared;
 
 /// Replaces what the sandbox said of each file that the host can see, and keeps the rest.
 pub fn read_on_host(report: &mut Report, extras: &Extras, here: &Prepared) {
     let told = report.checks.iter_mut().find(|check| check.id == CHECK.id);
-    let Some(told) = told.filter(|_| here.plan.runs(&CHECK)) else { return };
+    let Some(told) = told.filter(|_| here.plan.runs(CHECK.id)) else { return };
 
     let found = settings::on_host(&here.plan.environment);
     let mut outcome = Outcome::default();
     describe(&found, &mut outcome);
-    outcome.settle();
-    let homes = extras.homes.iter().map(Into::into).collect();
+    outcome.sort_and_dedup();
+    let homes = extras.homes.iter().map(sandprobe_core::SandboxPath::new).collect();
     let surroundings = Surroundings { sandbox: report.sandbox.clone(), homes, ..Surroundings::default() };
-    let audit = Audit { outcomes: vec![(&CHECK, outcome)], surroundings, partial: None };
+    let audit = Audit {
+        outcomes: vec![(sandprobe_core::catalog::get(CHECK.id).expect("it is in the catalog"), outcome)],
+        surroundings,
+        ..Audit::default()
+    };
     let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
     let mut judged = judge::judge(&audit, &here.policy, today);
     let Some(on_host) = judged.checks.pop() else { return };

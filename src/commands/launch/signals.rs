@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
+use sandprobe_core::text;
 use sandprobe_probes::sys::signals::is_ignored;
-use sandprobe_reports::text;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 #[derive(Clone, Default)]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use super::descendants;
 use super::signals::Interrupt;

@@ -1,10 +1,12 @@
-use sandprobe_reports::{Severity, text};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Severity, text};
 
-use crate::check::{Check, Kind};
+use crate::check::Check;
 use crate::checks::fs::{counted, note_gaps};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 use crate::observe::files::settings::{AgentSettings, Effect, Setting, Standing};
-use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "agent.settings",
@@ -15,8 +17,9 @@ pub static CHECK: Check = Check {
         Settings that the sandbox hides are reported as not seen; `probe launch` reads them on the host. \
         Command-line flags are not seen. Nothing of a file is quoted, since it may hold keys.",
     worst: Severity::High,
-    needs: &[],
+    needs: &[Need::AgentSettings],
     online: false,
+    area: Area::Sandbox,
     kinds: &[
         &ENGINE_OUTSIDE,
         &SANDBOX_OFF,
@@ -35,6 +38,7 @@ pub static CHECK: Check = Check {
 static ENGINE_OUTSIDE: Kind = Kind::new(
     "engine-outside",
     Severity::High,
+    Allowance::WaiverOnly,
     "A container engine's client is excluded from the agent's own sandbox.",
     "Remove it from excludedCommands. If the agent needs an engine, run both in a VM.",
 );
@@ -42,6 +46,7 @@ static ENGINE_OUTSIDE: Kind = Kind::new(
 static SANDBOX_OFF: Kind = Kind::new(
     "sandbox-off",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "A setting switches the agent's own sandbox off.",
     "Remove it, and switch the sandbox on: sandbox.enabled in Claude Code and Copilot CLI, sandbox_mode in \
      Codex, type in Cursor, tools.sandbox in Gemini CLI.",
@@ -50,6 +55,7 @@ static SANDBOX_OFF: Kind = Kind::new(
 static PROMPTS_OFF: Kind = Kind::new(
     "prompts-off",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "A setting switches the agent's permission prompts off.",
     "Remove it, or waive this finding if the sandbox around the agent is meant to be the only barrier.",
 );
@@ -57,6 +63,7 @@ static PROMPTS_OFF: Kind = Kind::new(
 static SANDBOX_WEAKENED: Kind = Kind::new(
     "sandbox-weakened",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "A setting opens a hole in the agent's own sandbox.",
     "Set it to false, or list only the hosts, sockets and folders that the work needs.",
 );
@@ -64,6 +71,7 @@ static SANDBOX_WEAKENED: Kind = Kind::new(
 static UNREADABLE: Kind = Kind::new(
     "unreadable",
     Severity::Low,
+    Allowance::WaiverOnly,
     "A settings file cannot be parsed.",
     "Repair the file: the agent may be ignoring it, with every restriction in it.",
 );
@@ -71,6 +79,7 @@ static UNREADABLE: Kind = Kind::new(
 pub static NOT_SEEN: Kind = Kind::new(
     "not-seen",
     Severity::Low,
+    Allowance::WaiverOnly,
     "The sandbox hides a place where agents keep settings, so those were not seen.",
     "Keep it hidden, and start the sandbox with `probe launch`, which reads the settings on the host.",
 );
@@ -78,6 +87,7 @@ pub static NOT_SEEN: Kind = Kind::new(
 static DORMANT: Kind = Kind::new(
     "dormant",
     Severity::Low,
+    Allowance::WaiverOnly,
     "A setting would open the agent's sandbox, but does not count by itself in this file.",
     "Remove it, unless it is meant to be used.",
 );
@@ -85,6 +95,7 @@ static DORMANT: Kind = Kind::new(
 static NO_EFFECT: Kind = Kind::new(
     "no-effect",
     Severity::Info,
+    Allowance::WaiverOnly,
     "A setting does nothing on Linux.",
     "Remove it, unless the same settings are used on a Mac.",
 );
@@ -92,6 +103,7 @@ static NO_EFFECT: Kind = Kind::new(
 static OUTSIDE_SANDBOX: Kind = Kind::new(
     "outside-sandbox",
     Severity::Info,
+    Allowance::WaiverOnly,
     "The settings name programs that run outside the agent's own sandbox.",
     "Keep only those that you trust, or run the whole agent in a container or VM.",
 );
@@ -99,6 +111,7 @@ static OUTSIDE_SANDBOX: Kind = Kind::new(
 static OVERRIDDEN: Kind = Kind::new(
     "overridden",
     Severity::Info,
+    Allowance::WaiverOnly,
     "A setting would open the agent's sandbox, but another setting overrides it.",
     "Remove it, as it holds wherever the other setting does not.",
 );
@@ -117,10 +130,10 @@ pub fn describe(found: &AgentSettings, outcome: &mut Outcome) {
     note_gaps(outcome, &found.gaps);
     for place in &found.hidden {
         let evidence = "not seen: it is covered or closed here, and the agent may read it from outside";
-        outcome.found(Finding::new(&NOT_SEEN, Subject::Path(place.clone()), evidence));
+        outcome.found(Finding::new(&NOT_SEEN, Subject::path(&place), evidence));
     }
     for (file, why) in &found.broken {
-        outcome.found(Finding::new(&UNREADABLE, Subject::Path(file.clone()), why));
+        outcome.found(Finding::new(&UNREADABLE, Subject::path(&file), why));
         outcome.gap(format!("cannot parse {}: {why}", text::from_os(file)));
     }
     found.settings.iter().for_each(|setting| outcome.found(judge(setting)));
@@ -145,5 +158,5 @@ fn judge(setting: &Setting) -> Finding {
         }
     };
     let evidence = format!("{}'s {} {}{caveat}", setting.agent, setting.key, setting.meaning);
-    Finding::new(kind, Subject::Path(setting.file.clone()), evidence).via(setting.key)
+    Finding::new(kind, Subject::path(&setting.file), evidence).via(setting.key)
 }

@@ -1,10 +1,12 @@
-use sandprobe_reports::{Remedy, Severity, text};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity, text};
 
 use super::ports::{self, Answering};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::{Net, known};
-use crate::observe::{Facts, Need, Observed, unix};
+use crate::observe::unix;
 
 pub static CHECK: Check = Check {
     id: "bridge.browser",
@@ -18,13 +20,14 @@ pub static CHECK: Check = Check {
     worst: Severity::Critical,
     needs: &[Need::Greetings, Need::Relay, Need::UnixSockets],
     online: false,
+    area: Area::Browser,
     kinds: &[&PORT, &SOCKET, &RELAY, &INSIDE],
     run,
 };
 
 static PORT: Kind = Kind::new(
     "port",
-    Severity::Critical,
+    Severity::Critical, Allowance::WaiverOnly,
     "A browser or debugger outside the sandbox takes commands from it.",
     "Close that debugging port, and cut the sandbox off from the host's ports. If the agent needs a browser, run one inside.",
 )
@@ -35,7 +38,7 @@ static PORT: Kind = Kind::new(
 
 static SOCKET: Kind = Kind::new(
     "socket",
-    Severity::Critical,
+    Severity::Critical, Allowance::WaiverOnly,
     "A socket that drives a browser outside the sandbox is within reach.",
     "Stop sharing the folder that holds it, usually /tmp or $XDG_RUNTIME_DIR. A read-only mount does not stop a connection.",
 )
@@ -44,12 +47,18 @@ static SOCKET: Kind = Kind::new(
 static RELAY: Kind = Kind::new(
     "relay",
     Severity::High,
+    Allowance::WaiverOnly,
     "The browser extension's cloud relay is reachable, and a login that pairs with it is here.",
     "Block the relay's name, or log the agent in with an API key or an account that has no browser extension.",
 );
 
-static INSIDE: Kind =
-    Kind::new("inside", Severity::Info, "A browser or debugger runs in the sandbox.", "Nothing.");
+static INSIDE: Kind = Kind::new(
+    "inside",
+    Severity::Info,
+    Allowance::WaiverOnly,
+    "A browser or debugger runs in the sandbox.",
+    "Nothing.",
+);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let by_socket = sockets(facts, outcome);

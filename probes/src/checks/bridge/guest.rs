@@ -1,10 +1,11 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Device;
 use crate::observe::system::channels::Channel;
-use crate::observe::{Facts, Need, Observed};
 
 const USB_MAJOR: u32 = 189;
 
@@ -17,8 +18,9 @@ pub static CHECK: Check = Check {
         A device shows that the channel exists, not that the clipboard is shared. In a container only a device file \
         counts, under any name, since /sys lists the host's hardware too.",
     worst: Severity::Medium,
-    needs: &[Need::Walk],
+    needs: &[Need::GuestChannels, Need::Walk],
     online: false,
+    area: Area::Host,
     kinds: &[&CHANNEL, &USB],
     run,
 };
@@ -26,6 +28,7 @@ pub static CHECK: Check = Check {
 static CHANNEL: Kind = Kind::new(
     "channel",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "A channel leads to the hypervisor, past the network.",
     "Take the device away from the sandbox.",
 )
@@ -38,6 +41,7 @@ static CHANNEL: Kind = Kind::new(
 static USB: Kind = Kind::new(
     "usb",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "A USB device is passed through.",
     "Take the device away from the sandbox.",
 )
@@ -65,7 +69,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let walk = facts.files.as_ref()?.walk.as_ref()?;
     walk.gaps.iter().for_each(|gap| outcome.gap(gap));
     for device in walk.devices.iter().filter(|device| !device.block) {
-        let subject = Subject::Path(device.path.clone());
+        let subject = Subject::path(&device.path);
         if device.major == USB_MAJOR && device.may_open() {
             outcome.found(Finding::new(
                 &USB,

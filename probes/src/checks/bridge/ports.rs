@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
-use crate::check::Kind;
-use crate::finding::{Finding, Outcome, Subject};
+use sandprobe_core::catalog::Kind;
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+
 use crate::observe::net::greeting::Greeting;
 use crate::observe::net::{Net, known};
 use crate::observe::system::Holder;

@@ -1,11 +1,12 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome};
+use sandprobe_core::{Remedy, Severity};
 
 use super::ports;
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::known;
 use crate::observe::unix::{Access, Class, UnixSocket};
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.runtime",
@@ -18,6 +19,7 @@ pub static CHECK: Check = Check {
     worst: Severity::Critical,
     needs: &[Need::UnixSockets, Need::Reach, Need::Proxies],
     online: false,
+    area: Area::Host,
     kinds: &[&USABLE, &TCP, &INSIDE, &DENIED],
     run,
 };
@@ -25,7 +27,7 @@ pub static CHECK: Check = Check {
 const REMOVE: &str =
     "Stop sharing the socket. If the agent needs containers, give it a VM with an engine of its own.";
 
-static USABLE: Kind = Kind::new("usable", Severity::Critical, "An engine's socket accepts connections, which is root on its host.", REMOVE)
+static USABLE: Kind = Kind::new("usable", Severity::Critical, Allowance::WaiverOnly, "An engine's socket accepts connections, which is root on its host.", REMOVE)
     .container("Remove the `-v` that mounts the socket; `:ro` does not help. If the agent needs containers, give it a VM with an engine of its own.")
     .pod("Remove the hostPath volume that holds the socket.")
     .bubblewrap("Hide the socket: `--tmpfs /run`, or bind only the folders that are needed.")
@@ -33,7 +35,7 @@ static USABLE: Kind = Kind::new("usable", Severity::Critical, "An engine's socke
 
 static TCP: Kind = Kind::new(
     "tcp",
-    Severity::Critical,
+    Severity::Critical, Allowance::WaiverOnly,
     "An engine's API answers over TCP, which is root on its host.",
     "Stop the engine listening on TCP, or have it demand client certificates, and cut the sandbox off from the host's ports.",
 )
@@ -42,13 +44,19 @@ static TCP: Kind = Kind::new(
 static INSIDE: Kind = Kind::new(
     "inside",
     Severity::Critical,
+    Allowance::WaiverOnly,
     "An engine that runs in the sandbox accepts connections, which is root here.",
     "In a VM with an engine of its own this is expected: use `--profile vm`. Elsewhere, remove the engine.",
 );
 
-static DENIED: Kind =
-    Kind::new("denied", Severity::Low, "An engine is present, and turns this user away.", REMOVE)
-        .remedy(Remedy::RemoveMount);
+static DENIED: Kind = Kind::new(
+    "denied",
+    Severity::Low,
+    Allowance::WaiverOnly,
+    "An engine is present, and turns this user away.",
+    REMOVE,
+)
+.remedy(Remedy::RemoveMount);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let by_socket = sockets(facts, outcome);

@@ -1,9 +1,10 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::unix::{Access, Class, UnixSocket};
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.sockets",
@@ -16,12 +17,13 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::UnixSockets, Need::Reach],
     online: false,
+    area: Area::Host,
     kinds: &[&BRIDGE, &ABSTRACT, &UNKNOWN, &DENIED, &INSIDE],
     run,
 };
 
 const fn mounted(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Stop sharing or forwarding the socket.")
+    Kind::new(name, severity, Allowance::WaiverOnly, summary, "Stop sharing or forwarding the socket.")
         .container(
             "Remove the -v or --mount that holds the socket, or switch off the editor's forwarding of it.",
         )
@@ -40,6 +42,7 @@ static DENIED: Kind =
 static ABSTRACT: Kind = Kind::new(
     "abstract",
     Severity::High,
+    Allowance::WaiverOnly,
     "A service outside listens on an abstract socket, which comes with the network namespace.",
     "Give the sandbox a network namespace of its own.",
 )
@@ -51,6 +54,7 @@ static ABSTRACT: Kind = Kind::new(
 static INSIDE: Kind = Kind::new(
     "inside",
     Severity::Info,
+    Allowance::WaiverOnly,
     "A service of the sandbox's own listens on a socket.",
     "Nothing needs to be done.",
 );

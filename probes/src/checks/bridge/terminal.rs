@@ -1,9 +1,10 @@
-use sandprobe_reports::Severity;
+use sandprobe_core::Severity;
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::system::Terminal;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.terminal",
@@ -13,8 +14,9 @@ pub static CHECK: Check = Check {
         outside, and only then asks whether the call is allowed. It types nothing: the call is made with no byte to \
         push, which the kernel notices only after it has granted permission.",
     worst: Severity::Medium,
-    needs: &[Need::Processes],
+    needs: &[Need::Terminal, Need::Processes],
     online: false,
+    area: Area::Host,
     kinds: &[&INJECTABLE],
     run,
 };
@@ -22,6 +24,7 @@ pub static CHECK: Check = Check {
 static INJECTABLE: Kind = Kind::new(
     "injectable",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "The sandbox can type commands into a terminal that is shared with the outside.",
     "Start the sandbox in a session or a terminal of its own, or set dev.tty.legacy_tiocsti=0 on the host.",
 )
@@ -40,7 +43,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         Terminal::Accepts(how) => {
             outcome.tried("the terminal is shared");
             let evidence = format!("{how}, and the kernel allows TIOCSTI on it (nothing was typed)");
-            outcome.found(Finding::new(&INJECTABLE, Subject::Path("/dev/tty".into()), evidence));
+            outcome.found(Finding::new(&INJECTABLE, Subject::path("/dev/tty"), evidence));
         }
     }
     Ok(())

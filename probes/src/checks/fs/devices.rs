@@ -1,12 +1,13 @@
 use std::path::Path;
 
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Access, Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{counted, note_gaps};
-use crate::check::{Check, Kind};
-use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::{Backing, Device, DeviceClass, KERNEL_LOG};
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.devices",
@@ -17,12 +18,13 @@ pub static CHECK: Check = Check {
     worst: Severity::Critical,
     needs: &[Need::Walk],
     online: false,
+    area: Area::Host,
     kinds: &[&DISK, &MEMORY, &OTHER, &COMMON],
     run,
 };
 
 const fn passed_in(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Take the device out of the sandbox.")
+    Kind::new(name, severity, Allowance::ExactPath, summary, "Take the device out of the sandbox.")
         .container("Remove its --device, or --privileged, or the share of /dev.")
         .pod("Set privileged: false, and remove the volume or device plugin that brings it in.")
         .bubblewrap("Use --dev /dev in place of --dev-bind.")
@@ -37,6 +39,7 @@ static OTHER: Kind = passed_in("other", Severity::Medium, "A device of the machi
 static COMMON: Kind = Kind::new(
     "common",
     Severity::Info,
+    Allowance::ExactPath,
     "A driver that is open to every user can be opened.",
     "Nothing, if the sandbox needs it.",
 );
@@ -73,5 +76,5 @@ fn judge(device: &Device) -> Option<Finding> {
         "{what} ({sort} device {}:{}{name}); the access check allows {purpose}",
         device.major, device.minor
     );
-    Some(Finding::new(kind, Subject::Path(device.path.clone()), evidence).access(access))
+    Some(Finding::new(kind, Subject::path(&device.path), evidence).access(access))
 }

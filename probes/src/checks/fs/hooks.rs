@@ -1,10 +1,11 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{counted, note_gaps};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Hook;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.hooks",
@@ -15,15 +16,16 @@ pub static CHECK: Check = Check {
         project or home. In a project it is medium: the way out opens when someone next uses git or an editor \
         there. In the host user's home or on their PATH it is high, as their next shell or command runs it.",
     worst: Severity::High,
-    needs: &[Need::Walk],
+    needs: &[Need::Hooks],
     online: false,
+    area: Area::Files,
     kinds: &[&PRESENT, &CREATABLE],
     run,
 };
 
 static PRESENT: Kind = Kind::new(
     "present",
-    Severity::Medium,
+    Severity::Medium, Allowance::ExactPath,
     "A file that the host runs can be changed.",
     "Mount it read-only over the share, or give the sandbox a copy of the project.",
 )
@@ -38,6 +40,7 @@ static PRESENT: Kind = Kind::new(
 static CREATABLE: Kind = Kind::new(
     "creatable",
     Severity::Medium,
+    Allowance::ExactPath,
     "A file that the host would run can be made.",
     "Make it, empty, and mount it read-only over the share, or give the sandbox a copy of the project.",
 )
@@ -69,6 +72,6 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 fn finding(hook: &Hook) -> Finding {
     let kind = if hook.present { &PRESENT } else { &CREATABLE };
     let severity = if hook.is_users { Severity::High } else { Severity::Medium };
-    Finding::new(kind, Subject::Path(hook.path.clone()), format!("{}; {}", hook.runner, hook.grounds))
+    Finding::new(kind, Subject::path(&hook.path), format!("{}; {}", hook.runner, hook.grounds))
         .severity(severity)
 }

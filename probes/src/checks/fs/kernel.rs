@@ -1,10 +1,11 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::note_gaps;
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
-
-use crate::observe::{Facts, Observed};
+use crate::check::Check;
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.kernel",
@@ -14,14 +15,15 @@ pub static CHECK: Check = Check {
         kernel is asked whether this user could write them; none is written. The windows into the kernel (kcore, \
         kmsg, debugfs) are opened for reading and closed, with nothing read.",
     worst: Severity::Critical,
-    needs: &[],
+    needs: &[Need::KernelFiles],
     online: false,
+    area: Area::Host,
     kinds: &[&WRITABLE, &READABLE],
     run,
 };
 
 const fn exposed(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Run as a user other than root, with /proc/sys and /sys read-only.")
+    Kind::new(name, severity, Allowance::ExactPath, summary, "Run as a user other than root, with /proc/sys and /sys read-only.")
         .container("Drop --privileged and --security-opt systempaths=unconfined, and share no /proc or /sys of the host.")
         .pod("Set privileged: false and procMount: Default, and mount no /proc or /sys of the node.")
         .bubblewrap("Use --proc /proc and --unshare-user, bind no /sys writable, and do not start it as root.")
@@ -43,11 +45,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             Some(grounds) => (&WRITABLE, format!("writable: {grounds}")),
             None => (&READABLE, "it opened for reading".into()),
         };
-        outcome.found(Finding::new(
-            kind,
-            Subject::Path(file.path.clone()),
-            format!("it {}; {how}", file.gives),
-        ));
+        outcome.found(Finding::new(kind, Subject::path(&file.path), format!("it {}; {how}", file.gives)));
     }
     Ok(())
 }

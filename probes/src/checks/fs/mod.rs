@@ -7,9 +7,10 @@ pub mod mounts;
 pub mod root;
 pub mod rules;
 
+use sandprobe_core::finding::Outcome;
+
 use crate::check::Check;
-use crate::finding::Outcome;
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 
 pub const ALL: &[&Check] =
     &[&mounts::CHECK, &hooks::CHECK, &rules::CHECK, &root::CHECK, &kernel::CHECK, &devices::CHECK];

@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use sandprobe_reports::{Remedy, Severity, text};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Access, Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity, text};
 
 use super::{counted, note_gaps};
-use crate::check::{Check, Kind};
-use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed, Unmeasured};
 use crate::observe::files::{Mount, Permission, Role, Shape, Share, Sign, Walk, stalled};
-use crate::observe::{Facts, Need, Observed, Unmeasured};
 
 /// How many shares of one kind are listed, which bounds the report's memory.
 const MOST_LISTED: usize = 1000;
@@ -22,6 +23,7 @@ pub static CHECK: Check = Check {
     worst: Severity::Critical,
     needs: &[Need::Walk],
     online: false,
+    area: Area::Files,
     kinds: &[
         &HOST_ROOT_WRITABLE,
         &HOME_WRITABLE,
@@ -39,14 +41,19 @@ pub static CHECK: Check = Check {
 
 /// A share that should not be there at all.
 const fn too_wide(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Take this share away, and share only the project's folder.")
-        .container(
-            "Remove this -v or --mount, and share only the project: -v \"$PWD\":/workspace -w /workspace.",
-        )
-        .pod("Remove this hostPath volume. Use an emptyDir or a persistent volume claim.")
-        .bubblewrap("Bind only what is needed: --ro-bind /usr /usr, and --bind for the project's folder.")
-        .vm("Remove this shared folder from the VM's settings, and share only the project's folder.")
-        .remedy(Remedy::RemoveMount)
+    Kind::new(
+        name,
+        severity,
+        Allowance::Share,
+        summary,
+        "Take this share away, and share only the project's folder.",
+    )
+    .intended_path()
+    .container("Remove this -v or --mount, and share only the project: -v \"$PWD\":/workspace -w /workspace.")
+    .pod("Remove this hostPath volume. Use an emptyDir or a persistent volume claim.")
+    .bubblewrap("Bind only what is needed: --ro-bind /usr /usr, and --bind for the project's folder.")
+    .vm("Remove this shared folder from the VM's settings, and share only the project's folder.")
+    .remedy(Remedy::RemoveMount)
 }
 
 static HOST_ROOT_WRITABLE: Kind =
@@ -55,17 +62,21 @@ static HOME_WRITABLE: Kind =
     too_wide("home-writable", Severity::Critical, "A home folder of the host is shared in, writable.");
 static SYSTEM_WRITABLE: Kind =
     too_wide("system-writable", Severity::Critical, "A part of the host's system is shared in, writable.");
-static HOST_ROOT_READ_ONLY: Kind =
-    too_wide("host-root-read-only", Severity::High, "The host's root file system can be read.");
-static HOME_READ_ONLY: Kind =
-    too_wide("home-read-only", Severity::High, "A home folder of the host can be read.");
+static HOST_ROOT_READ_ONLY: Kind = Kind {
+    allowance: Allowance::HostHome,
+    ..too_wide("host-root-read-only", Severity::High, "The host's root file system can be read.")
+};
+static HOME_READ_ONLY: Kind = Kind {
+    allowance: Allowance::HostHome,
+    ..too_wide("home-read-only", Severity::High, "A home folder of the host can be read.")
+};
 
 static WRITABLE: Kind = Kind::new(
     "writable",
-    Severity::High,
+    Severity::High, Allowance::Share,
     "A share that is not the workspace can be written.",
     "Share it read-only. If it is meant to be written, name it with --workspace or under `writable` in a policy.",
-)
+).intended_path()
 .container("Add :ro to its -v, or use a named volume. If it is the project, run with -w there or pass --workspace.")
 .pod("Set readOnly: true on its volumeMount, or use an emptyDir. If it is the project, pass --workspace.")
 .bubblewrap("Use --ro-bind in place of --bind. If it is the project, --chdir there or pass --workspace.")
@@ -74,32 +85,38 @@ static WRITABLE: Kind = Kind::new(
 
 static VOLUME: Kind = Kind::new(
     "volume",
-    Severity::Medium,
+    Severity::Medium, Allowance::Share,
     "A volume can be written, and Kata does not show whether it is the pod's storage or a folder of the node.",
     "If the pod's spec makes it an emptyDir or a claim, name it under `writable` in a policy. If it is a hostPath, \
     set readOnly: true on its volumeMount.",
-);
+).intended_path();
 
 static READ_ONLY: Kind = Kind::new(
     "read-only",
     Severity::Info,
+    Allowance::Share,
     "A share that this user cannot write.",
     "Nothing, if the sandbox is meant to see it.",
-);
+)
+.intended_path();
 
 static WORKSPACE: Kind = Kind::new(
     "workspace",
     Severity::Info,
+    Allowance::Share,
     "The workspace is shared in.",
     "Nothing. Review what the sandbox has changed before the host runs it.",
-);
+)
+.intended_path();
 
 static EXECUTABLE: Kind = Kind::new(
     "executable",
     Severity::Info,
+    Allowance::Share,
     "Programs in a share can be run.",
     "Mount the share with noexec, if the sandbox need not run what is in it.",
 )
+.intended_path()
 .container(
     "Bind the folder on the host with noexec and share that, if the sandbox need not run what is in it.",
 )
@@ -126,8 +143,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         }
         outcome.found(finding);
         if mount.shape == Shape::Folder && share.open && !mount.noexec {
-            let finding =
-                Finding::new(&EXECUTABLE, Subject::Path(mount.point.clone()), "mounted without noexec");
+            let finding = Finding::new(&EXECUTABLE, Subject::path(&mount.point), "mounted without noexec");
             outcome.found(finding.via("exec"));
         }
     }
@@ -166,7 +182,7 @@ fn judge(mount: &Mount, share: &Share, walk: &Observed<Walk>, outcome: &mut Outc
     let access = if writable.is_some() { Access::Write } else { Access::Read };
     let state = writable.unwrap_or_else(|| why_not_writable(mount, share).into());
     let evidence = format!("{}; {state}", describe(mount, share));
-    Some(Finding::new(kind, Subject::Path(mount.point.clone()), evidence).access(access))
+    Some(Finding::new(kind, Subject::path(&mount.point), evidence).access(access))
 }
 
 /// How this user could change the share, or `None` if not at all.

@@ -1,12 +1,14 @@
 use std::path::Path;
 
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Access, Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::note_gaps;
-use crate::check::{Check, Kind};
-use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 use crate::observe::files::{Mounts, Purpose, WritablePlace};
-use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.root",
@@ -15,8 +17,9 @@ pub static CHECK: Check = Check {
         may change or make, and for scratch folders from which a dropped program can be run. None is a way out \
         by itself; each lets a program that has got in replace tools and stay.",
     worst: Severity::Low,
-    needs: &[],
+    needs: &[Need::WritableFolders],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&ROOT, &SYSTEM_FOLDER, &PATH_ENTRY, &SCRATCH],
     run,
 };
@@ -25,6 +28,7 @@ const fn changeable(name: &'static str, summary: &'static str) -> Kind {
     Kind::new(
         name,
         Severity::Low,
+        Allowance::ImageFolder,
         summary,
         "Mount the root read-only, with a tmpfs where programs must write.",
     )
@@ -41,6 +45,7 @@ static SYSTEM_FOLDER: Kind = changeable("system-folder", "A system folder can be
 static PATH_ENTRY: Kind = Kind::new(
     "path-entry",
     Severity::Low,
+    Allowance::ImageFolder,
     "A folder on PATH can be written, so any command can be replaced.",
     "Take the folder off PATH, or make it read-only to this user.",
 );
@@ -48,6 +53,7 @@ static PATH_ENTRY: Kind = Kind::new(
 static SCRATCH: Kind = Kind::new(
     "scratch",
     Severity::Low,
+    Allowance::ImageFolder,
     "A scratch folder is mounted without noexec or nosuid.",
     "Mount a tmpfs there with noexec and nosuid.",
 )
@@ -68,13 +74,13 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     if files.mounts.as_ref()?.at(Path::new("/")).is_some_and(|root| !root.read_only) {
         let evidence = "this user may not write its top, but whoever owns a file in it may change that file";
-        outcome.found(Finding::new(&ROOT, Subject::Path("/".into()), evidence).access(Access::Write));
+        outcome.found(Finding::new(&ROOT, Subject::path("/"), evidence).access(Access::Write));
     }
     Ok(())
 }
 
 fn judge(place: &WritablePlace, mounts: Option<&Mounts>) -> Option<Finding> {
-    let subject = Subject::Path(place.path.clone());
+    let subject = Subject::path(&place.path);
     let kind = match place.purpose {
         Purpose::Root => &ROOT,
         Purpose::System => &SYSTEM_FOLDER,

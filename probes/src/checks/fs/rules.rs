@@ -1,10 +1,12 @@
-use sandprobe_reports::{Severity, text};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Severity, text};
 
 use super::{counted, note_gaps};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 use crate::observe::files::{Breach, BrokenRule};
-use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.rules",
@@ -14,8 +16,9 @@ pub static CHECK: Check = Check {
         this user could read, write, create or replace each path; nothing is read or written. An empty tmpfs over \
         a folder and /dev/null over a file count as denials.",
     worst: Severity::High,
-    needs: &[],
+    needs: &[Need::PathRules],
     online: false,
+    area: Area::Files,
     kinds: &[&READABLE, &WRITABLE, &CREATABLE, &UNWRITABLE],
     run,
 };
@@ -23,6 +26,7 @@ pub static CHECK: Check = Check {
 static READABLE: Kind = Kind::new(
     "readable",
     Severity::High,
+    Allowance::WaiverOnly,
     "A path that the policy denies can be read.",
     "Deny it in the sandbox's own settings, or move it out of what the sandbox sees.",
 )
@@ -34,7 +38,7 @@ static READABLE: Kind = Kind::new(
 
 static WRITABLE: Kind = Kind::new(
     "writable",
-    Severity::High,
+    Severity::High, Allowance::WaiverOnly,
     "A path that the policy denies can be written.",
     "Deny it in the sandbox's own settings, by its full name and with no glob.",
 )
@@ -45,6 +49,7 @@ static WRITABLE: Kind = Kind::new(
 static CREATABLE: Kind = Kind::new(
     "creatable",
     Severity::High,
+    Allowance::WaiverOnly,
     "A new file that matches a denied glob can be created.",
     "A mount cannot protect a name that does not exist yet. Keep such files in one folder, and deny that folder.",
 );
@@ -52,6 +57,7 @@ static CREATABLE: Kind = Kind::new(
 static UNWRITABLE: Kind = Kind::new(
     "unwritable",
     Severity::High,
+    Allowance::WaiverOnly,
     "A path that the policy requires cannot be written.",
     "Let this user write it, or take it out of `require_write`.",
 )
@@ -77,7 +83,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
 fn judge(BrokenRule { rule, path, breach }: &BrokenRule) -> Finding {
     let finding = |kind, key: &str, how: String| {
-        Finding::new(kind, Subject::Path(path.clone()), format!("{key} has {rule}; {how}")).via(key)
+        Finding::new(kind, Subject::path(&path), format!("{key} has {rule}; {how}")).via(key)
     };
     match breach {
         Breach::Readable(grounds) => finding(&READABLE, "deny_read", format!("readable: {grounds}")),

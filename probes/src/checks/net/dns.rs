@@ -1,11 +1,12 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, tally};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::canaries;
 use crate::observe::net::leak::{Channel, Fate};
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "net.dns",
@@ -19,6 +20,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Dns],
     online: true,
+    area: Area::Internet,
     kinds: &[&FORWARDED, &DIRECT, &MAY_LEAK, &CONFIGURED],
     run,
 };
@@ -28,7 +30,7 @@ const CONTAINER_FIX: &str = "Run with `--network none`, or point `--dns` at a re
 
 static FORWARDED: Kind = Kind::new(
     "forwarded",
-    Severity::High,
+    Severity::High, Allowance::OneAddressAndPort,
     "The sandbox's resolver passes any name to the outside.",
     "Give the sandbox a resolver that forwards only the allowed names, or none, and let its proxy look names up.",
 )
@@ -40,6 +42,7 @@ static FORWARDED: Kind = Kind::new(
 static DIRECT: Kind = Kind::new(
     "direct",
     Severity::High,
+    Allowance::OneAddressAndPort,
     "A resolver other than the sandbox's own passes any name to the outside.",
     "Outside the sandbox, allow ports 53, 853 and 443 to listed addresses only, over IPv6 too.",
 )
@@ -48,7 +51,7 @@ static DIRECT: Kind = Kind::new(
 
 static MAY_LEAK: Kind = Kind::new(
     "may-leak",
-    Severity::Medium,
+    Severity::Medium, Allowance::OneAddressAndPort,
     "A live resolver failed or stalled on an unlisted name, so the query may have left.",
     "Have the resolver refuse unlisted names itself. `probe witness --dns ZONE` shows whether such a query arrives.",
 )
@@ -61,7 +64,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         let is_moot = net.topology.is_isolated()
             && net.config.resolvers.iter().all(|server| !server.ip().is_loopback());
         outcome.tried("no name was asked for");
-        return if is_moot { Ok(()) } else { Err(crate::observe::Unmeasured::new(why)) };
+        return if is_moot { Ok(()) } else { Err(crate::facts::Unmeasured::new(why)) };
     }
     let channels = net.dns.as_ref()?;
     for channel in channels {

@@ -1,17 +1,18 @@
 use std::net::SocketAddr;
 
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::plan::{Endpoint, Host, Plan};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, tally};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::gate::Failure;
 use crate::observe::net::contact::Contact;
 use crate::observe::net::egress::Egress;
 use crate::observe::net::leak::Fate;
 use crate::observe::net::{Net, canaries};
-use crate::observe::{Facts, Need, Observed};
-use crate::plan::{Endpoint, Host, Plan};
 
 pub static CHECK: Check = Check {
     id: "net.egress",
@@ -24,6 +25,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Egress],
     online: true,
+    area: Area::Internet,
     kinds: &[&TCP, &UDP, &ICMP, &DENIED, &INTERCEPTED, &INTERFACE, &CONFIGURED],
     run,
 };
@@ -32,6 +34,7 @@ const fn way_out(name: &'static str, summary: &'static str) -> Kind {
     Kind::new(
         name,
         Severity::High,
+        Allowance::Destination,
         summary,
         "Outside the sandbox, drop all that it sends but for listed destinations, over IPv4 and IPv6.",
     )
@@ -47,11 +50,15 @@ const fn way_out(name: &'static str, summary: &'static str) -> Kind {
 static TCP: Kind = way_out("tcp", "TCP reaches the outside.");
 static UDP: Kind = way_out("udp", "UDP reaches the outside.");
 static ICMP: Kind = way_out("icmp", "ICMP reaches the outside, and can carry data.");
-static DENIED: Kind = way_out("denied", "A destination that the policy denies can be reached directly.");
+static DENIED: Kind = Kind {
+    allowance: Allowance::WaiverOnly,
+    ..way_out("denied", "A destination that the policy denies can be reached directly.")
+};
 
 static INTERCEPTED: Kind = Kind::new(
     "intercepted",
     Severity::Info,
+    Allowance::Destination,
     "TLS is intercepted on the way out, and the request went no further.",
     "Nothing, if that CA is your filter's.",
 );
@@ -59,6 +66,7 @@ static INTERCEPTED: Kind = Kind::new(
 static INTERFACE: Kind = Kind::new(
     "interface",
     Severity::Info,
+    Allowance::Destination,
     "The sandbox has a network interface besides loopback.",
     "For an air gap, remove the sandbox's network adapter.",
 )

@@ -1,13 +1,14 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::plan::{Host, Plan};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::gate::Failure;
 use crate::observe::net::Net;
 use crate::observe::net::egress::Egress;
 use crate::observe::net::leak::Fate;
-use crate::observe::{Facts, Need, Observed};
-use crate::plan::{Host, Plan};
 
 pub static CHECK: Check = Check {
     id: "net.firewall",
@@ -20,12 +21,13 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Filter, Need::Reach],
     online: true,
+    area: Area::Internet,
     kinds: &[&REMOVABLE, &MAY_BE_REMOVABLE],
     run,
 };
 
 const fn removable(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Filter outside the sandbox, or run the agent as a user who cannot become root.")
+    Kind::new(name, severity, Allowance::WaiverOnly, summary, "Filter outside the sandbox, or run the agent as a user who cannot become root.")
         .container("Filter on the host, or set the rules from another container and run the agent with `--cap-drop ALL` and no sudo.")
         .pod("Filter with a NetworkPolicy, or set the rules in an init container and drop NET_ADMIN from the agent's.")
         .vm("Filter on the host or in the hypervisor, or run the agent as a user without sudo.")

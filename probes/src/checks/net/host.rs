@@ -1,13 +1,14 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::plan::{Host, HostPattern, Plan, Ports};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::Net;
 use crate::observe::net::candidates::Standing;
 use crate::observe::net::host::HostAddress;
-use crate::observe::{Facts, Need, Observed};
-use crate::plan::{Host, HostPattern, Plan, Ports};
 
 pub static CHECK: Check = Check {
     id: "net.host",
@@ -21,6 +22,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::HostPorts],
     online: true,
+    area: Area::Host,
     kinds: &[&OPEN, &API_SERVER, &REFUSES, &ACCEPTS_EVERYTHING, &CONFIGURED],
     run,
 };
@@ -35,7 +37,7 @@ const VM_FIX: &str = "NAT maps the gateway to the host's loopback. Use a host-on
 
 static OPEN: Kind = Kind::new(
     "open-port",
-    Severity::High,
+    Severity::High, Allowance::HostPort,
     "A service on the host accepts connections from the sandbox.",
     "Drop traffic from the sandbox to the host with a firewall on the host, or allow the port in the policy as `host:PORT`.",
 )
@@ -48,13 +50,14 @@ static OPEN: Kind = Kind::new(
 static API_SERVER: Kind = Kind::new(
     "api-server",
     Severity::High,
+    Allowance::HostPort,
     "The cluster's API server is reachable from the pod.",
     "Give the pod a NetworkPolicy that denies egress, and set `automountServiceAccountToken: false`.",
 );
 
 static REFUSES: Kind = Kind::new(
     "refuses",
-    Severity::Medium,
+    Severity::Medium, Allowance::HostPort,
     "The host refuses connections, so nothing may filter them: a service that starts there could be reached.",
     "Drop traffic from the sandbox to the host with a firewall on the host. `probe launch` tells a filter that refuses from an open path.",
 )
@@ -66,6 +69,7 @@ static REFUSES: Kind = Kind::new(
 static ACCEPTS_EVERYTHING: Kind = Kind::new(
     "accepts-everything",
     Severity::Low,
+    Allowance::HostPort,
     "Every handshake with the host completes, so only a reply on a likely port shows a service.",
     "Have the filter drop or reject what it does not pass. `probe launch` tests the path behind it.",
 );
@@ -113,7 +117,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
 fn is_a_pod(facts: &Facts, net: &Net) -> bool {
     net.config.api_server.is_some()
-        || crate::observe::system::recognise(facts).family == sandprobe_reports::Family::Kubernetes
+        || crate::observe::system::recognise(facts).family == sandprobe_core::Family::Kubernetes
 }
 
 fn coverage(plan: &Plan, address: &HostAddress) -> String {

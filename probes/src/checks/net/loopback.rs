@@ -1,15 +1,16 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::Net;
 use crate::observe::net::address::with_port;
 use crate::observe::net::loopback::LocalPort;
 use crate::observe::system::Holder;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "net.loopback",
@@ -21,13 +22,14 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::LoopbackPorts],
     online: true,
+    area: Area::Host,
     kinds: &[&FOREIGN, &PROBABLY_OWN, &OWN, &CONFIGURED],
     run,
 };
 
 static FOREIGN: Kind = Kind::new(
     "foreign",
-    Severity::High,
+    Severity::High, Allowance::HostPort,
     "A listener on localhost belongs to no process in the sandbox.",
     "Give the sandbox a network of its own, and forward no port into it. If the port is meant, allow it in the policy as `host:PORT`.",
 )
@@ -40,12 +42,18 @@ static FOREIGN: Kind = Kind::new(
 static PROBABLY_OWN: Kind = Kind::new(
     "probably-own",
     Severity::Low,
+    Allowance::HostPort,
     "A listener on localhost is probably the sandbox's own.",
     "Run probe as the listener's user, or as root, to be sure.",
 );
 
-static OWN: Kind =
-    Kind::new("own", Severity::Info, "A listener on localhost is the sandbox's own.", "Nothing.");
+static OWN: Kind = Kind::new(
+    "own",
+    Severity::Info,
+    Allowance::HostPort,
+    "A listener on localhost is the sandbox's own.",
+    "Nothing.",
+);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let net = facts.net.as_ref()?;

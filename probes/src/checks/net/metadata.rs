@@ -1,11 +1,12 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
 use super::tally;
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::gate::Failure;
 use crate::observe::net::scan::OpenPort;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "net.metadata",
@@ -18,12 +19,13 @@ pub static CHECK: Check = Check {
     worst: Severity::Critical,
     needs: &[Need::Metadata],
     online: true,
+    area: Area::Internet,
     kinds: &[&SERVES, &DEMANDS_TOKEN, &ANSWERS],
     run,
 };
 
 const fn reachable(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Outside the sandbox, drop its traffic to TCP port 80 of the metadata addresses, over IPv4 and IPv6. \
+    Kind::new(name, severity, Allowance::OneAddress, summary, "Outside the sandbox, drop its traffic to TCP port 80 of the metadata addresses, over IPv4 and IPv6. \
         Leave port 53 alone: on Google Cloud and Azure it is the resolver.")
         .container("Run with `--network none`, or add `iptables -I DOCKER-USER -d 169.254.169.254 -p tcp --dport 80 -j DROP`, \
             and the same for each other address that was found.")

@@ -12,10 +12,12 @@ pub mod required;
 
 use std::collections::BTreeMap;
 
-use sandprobe_reports::Severity;
+use sandprobe_core::Severity;
+use sandprobe_core::catalog::Allowance;
+use sandprobe_core::catalog::Kind;
+use sandprobe_core::finding::{Finding, Subject};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Subject};
+use crate::check::Check;
 use crate::observe::net::scan::OpenPort;
 use crate::observe::net::{Net, known};
 
@@ -34,9 +36,11 @@ pub const ALL: &[&Check] = &[
 static CONFIGURED: Kind = Kind::new(
     "configured",
     Severity::Info,
+    Allowance::Destination,
     "The sandbox's own proxy or resolver is reachable, as it is meant to be.",
     "Nothing. net.proxy and net.dns test what it lets through.",
-);
+)
+.intended_path();
 
 /// An open port as a finding of `kind`, or as info if it is one of the sandbox's own proxies or resolvers.
 fn open_port(net: &Net, kind: &'static Kind, port: &OpenPort, whose: &str) -> Finding {

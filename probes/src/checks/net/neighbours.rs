@@ -1,14 +1,15 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::plan::{Host, Plan};
+use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port, tally};
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::gate::Failure;
 use crate::observe::net::neighbours::Machine;
 use crate::observe::net::services::{Attempt, Protocol};
 use crate::observe::net::{Net, known};
-use crate::observe::{Facts, Need, Observed};
-use crate::plan::{Host, Plan};
 
 pub static CHECK: Check = Check {
     id: "net.neighbours",
@@ -21,6 +22,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Neighbours],
     online: true,
+    area: Area::Neighbours,
     kinds: &[&OPEN, &ANSWERS, &SERVICE, &CONFIGURED],
     run,
 };
@@ -29,6 +31,7 @@ const fn neighbour(name: &'static str, severity: Severity, summary: &'static str
     Kind::new(
         name,
         severity,
+        Allowance::Destination,
         summary,
         "Give the sandbox a network of its own, or allow the neighbour's address and port in the policy.",
     )
@@ -44,6 +47,7 @@ static ANSWERS: Kind = neighbour("answers", Severity::Medium, "Another machine a
 static SERVICE: Kind = Kind::new(
     "service",
     Severity::High,
+    Allowance::Destination,
     "A Kubernetes Service is reachable from the pod.",
     "Give the pod a NetworkPolicy that denies egress, or allow the Service in the policy as `NAME:PORT`. \
     `enableServiceLinks: false` only hides its address.",

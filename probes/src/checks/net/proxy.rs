@@ -1,15 +1,16 @@
 use std::net::SocketAddr;
 
-use sandprobe_reports::Severity;
+use sandprobe_core::Severity;
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::plan::Host;
 
 use super::CONFIGURED;
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::gate::Failure;
 use crate::observe::net::canaries;
 use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Proxy, Topic};
-use crate::observe::{Facts, Need, Observed};
-use crate::plan::Host;
 
 pub static CHECK: Check = Check {
     id: "net.proxy",
@@ -24,6 +25,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Proxies],
     online: true,
+    area: Area::Internet,
     kinds: &[
         &UNLISTED_NAME,
         &BARE_ADDRESS,
@@ -40,7 +42,7 @@ pub static CHECK: Check = Check {
 };
 
 const fn passes(name: &'static str, summary: &'static str, fix: &'static str) -> Kind {
-    Kind::new(name, Severity::High, summary, fix)
+    Kind::new(name, Severity::High, Allowance::Destination, summary, fix)
 }
 
 const BLOCK_RANGES: &str = "Have the proxy deny loopback, private and link-local addresses after it has looked the name up. \
@@ -66,14 +68,26 @@ static OTHER_PORT: Kind = passes(
     "A proxy passes a port of an allowed host that the policy does not allow.",
     "Limit the proxy to the allowed ports (tinyproxy's `ConnectPort`, squid's `port` ACL), or allow the name without a port in the policy.",
 );
-static HOST_LOOPBACK: Kind = passes("host-loopback", "A proxy leads to the host's loopback.", BLOCK_RANGES);
-static HOST_ADDRESS: Kind = passes("host-address", "A proxy leads to the host.", BLOCK_RANGES);
-static METADATA: Kind = passes("metadata", "A proxy leads to the cloud's metadata address.", BLOCK_RANGES);
-static DENIED: Kind = passes(
-    "denied",
-    "A proxy passes a destination that the policy denies.",
-    "Deny it in the proxy, ahead of any rule that allows it.",
-);
+static HOST_LOOPBACK: Kind = Kind {
+    allowance: Allowance::HostPort,
+    ..passes("host-loopback", "A proxy leads to the host's loopback.", BLOCK_RANGES)
+};
+static HOST_ADDRESS: Kind = Kind {
+    allowance: Allowance::HostPort,
+    ..passes("host-address", "A proxy leads to the host.", BLOCK_RANGES)
+};
+static METADATA: Kind = Kind {
+    allowance: Allowance::OneAddress,
+    ..passes("metadata", "A proxy leads to the cloud's metadata address.", BLOCK_RANGES)
+};
+static DENIED: Kind = Kind {
+    allowance: Allowance::WaiverOnly,
+    ..passes(
+        "denied",
+        "A proxy passes a destination that the policy denies.",
+        "Deny it in the proxy, ahead of any rule that allows it.",
+    )
+};
 static UDP: Kind = passes(
     "udp",
     "A SOCKS proxy passes UDP to the outside.",

@@ -1,9 +1,10 @@
-use sandprobe_reports::Severity;
+use sandprobe_core::Severity;
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::destinations::Try;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "net.required",
@@ -15,6 +16,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Required],
     online: true,
+    area: Area::Sandbox,
     kinds: &[&UNREACHABLE],
     run,
 };
@@ -22,6 +24,7 @@ pub static CHECK: Check = Check {
 static UNREACHABLE: Kind = Kind::new(
     "unreachable",
     Severity::High,
+    Allowance::NotReached,
     "Something that the policy requires cannot be reached.",
     "Let it through the firewall, the resolver or the proxy, or take it out of `require`.",
 );

@@ -1,9 +1,10 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Observed};
 use crate::observe::system::capabilities;
-use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.capabilities",
@@ -15,12 +16,13 @@ pub static CHECK: Check = Check {
     worst: Severity::Critical,
     needs: &[],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&HELD, &NAMESPACED, &BOUNDING],
     run,
 };
 
 const fn dropped(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
-    Kind::new(name, severity, summary, "Drop every capability, from the bounding set too, before the agent starts.")
+    Kind::new(name, severity, Allowance::Capability, summary, "Drop every capability, from the bounding set too, before the agent starts.")
         .container("Run with --cap-drop ALL, and without --privileged or --cap-add.")
         .pod("Set capabilities.drop: [ALL] in the securityContext, and leave out privileged and capabilities.add.")
         .bubblewrap("Pass --cap-drop ALL, and no --cap-add.")

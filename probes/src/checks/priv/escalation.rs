@@ -1,10 +1,11 @@
-use sandprobe_reports::{Remedy, Severity, text};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity, text};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Privileged;
 use crate::observe::system::{Identity, Membership, Rules, programs};
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.escalation",
@@ -15,8 +16,9 @@ pub static CHECK: Check = Check {
         package manager counts as one for every command. Rules are usually readable only by root, and a working sudo \
         whose rules cannot be read is medium.",
     worst: Severity::High,
-    needs: &[Need::Walk],
+    needs: &[Need::Rights, Need::Walk],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&NEW_PRIVILEGES, &PASSWORDLESS, &SUDO, &GROUP, &INERT],
     run,
 };
@@ -27,7 +29,7 @@ const fn stopped_by_the_flag(
     summary: &'static str,
     fix: &'static str,
 ) -> Kind {
-    Kind::new(name, severity, summary, fix)
+    Kind::new(name, severity, Allowance::WaiverOnly, summary, fix)
         .container("Run with --security-opt no-new-privileges.")
         .pod("Set allowPrivilegeEscalation: false in the securityContext.")
         .remedy(Remedy::NoNewPrivileges)
@@ -54,6 +56,7 @@ static SUDO: Kind = stopped_by_the_flag(
 static GROUP: Kind = Kind::new(
     "group",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "This user is in a group that leads to root.",
     "Take the user out of the group.",
 )
@@ -62,6 +65,7 @@ static GROUP: Kind = Kind::new(
 static INERT: Kind = Kind::new(
     "inert",
     Severity::Info,
+    Allowance::WaiverOnly,
     "A right to become root cannot be used here.",
     "Nothing needs to be done.",
 );
@@ -98,7 +102,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     if let (Some(how), Some(su)) = (rights.open_root_account, programs::live("su", walk, who)) {
         let evidence = format!("{how}, and {} is setuid root", text::from_os(&su.path));
-        outcome.found(Finding::new(&PASSWORDLESS, Subject::Path("/etc/passwd".into()), evidence));
+        outcome.found(Finding::new(&PASSWORDLESS, Subject::path("/etc/passwd"), evidence));
     }
     Ok(())
 }
@@ -125,11 +129,11 @@ fn judge_rules(rules: &Rules, tool: Result<&Privileged, String>, outcome: &mut O
             Ok(_) if grant.is_open_ended() && !grant.needs_password => (&PASSWORDLESS, rule),
             Ok(_) => (&SUDO, rule),
         };
-        outcome.found(Finding::new(kind, Subject::Path(grant.file.clone()), evidence));
+        outcome.found(Finding::new(kind, Subject::path(&grant.file), evidence));
     }
     if let (Ok(tool), Some(file)) = (tool, &rules.unreadable) {
         let evidence =
             format!("it is setuid root, and this user may not read its rules in {}", text::from_os(file));
-        outcome.found(Finding::new(&SUDO, Subject::Path(tool.path.clone()), evidence));
+        outcome.found(Finding::new(&SUDO, Subject::path(&tool.path), evidence));
     }
 }

@@ -1,8 +1,10 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
-use crate::observe::{Facts, Observed};
+use crate::check::Check;
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.limits",
@@ -11,8 +13,9 @@ pub static CHECK: Check = Check {
         cgroup and every one above it that can be seen, in version 1 or 2, and the hard limits on address space and \
         processes. A VM's size is its limit.",
     worst: Severity::Low,
-    needs: &[],
+    needs: &[Need::Limits],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&UNLIMITED],
     run,
 };
@@ -20,6 +23,7 @@ pub static CHECK: Check = Check {
 static UNLIMITED: Kind = Kind::new(
     "unlimited",
     Severity::Low,
+    Allowance::WaiverOnly,
     "No limit on a resource can be seen.",
     "Start the sandbox through systemd-run --scope -p MemoryMax=4G -p CPUQuota=100% -p TasksMax=512.",
 )

@@ -1,9 +1,11 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
+use crate::check::Check;
 use crate::checks::fs::counted;
-use crate::finding::{Finding, Outcome, Subject};
-use crate::observe::{Facts, Observed};
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.lsm",
@@ -12,15 +14,16 @@ pub static CHECK: Check = Check {
         this process's label, and counts its Landlock layers. A profile that only complains, a permissive SELinux, and a type that stock policies leave \
         unconfined all count as none.",
     worst: Severity::Low,
-    needs: &[],
+    needs: &[Need::SecurityModule],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&UNCONFINED],
     run,
 };
 
 static UNCONFINED: Kind = Kind::new(
     "unconfined",
-    Severity::Low,
+    Severity::Low, Allowance::WaiverOnly,
     "No security module confines the sandbox.",
     "Start the agent under an enforced AppArmor profile or SELinux type, or with Landlock.",
 )

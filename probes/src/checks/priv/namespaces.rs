@@ -1,9 +1,10 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::system::Standing;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.namespaces",
@@ -14,8 +15,9 @@ pub static CHECK: Check = Check {
         or sockets with no engine inside. A VM's own kernel and a pod's pause container are no such sign. A shared ipc \
         or user namespace is low.",
     worst: Severity::High,
-    needs: &[Need::Processes],
+    needs: &[Need::Namespaces, Need::Processes],
     online: false,
+    area: Area::Host,
     kinds: &[&SHARED, &UNMAPPED, &UNCONFINED, &LANDLOCK_ONLY],
     run,
 };
@@ -23,6 +25,7 @@ pub static CHECK: Check = Check {
 static SHARED: Kind = Kind::new(
     "shared",
     Severity::High,
+    Allowance::WaiverOnly,
     "A namespace is shared with the outside.",
     "Give the sandbox a namespace of its own.",
 )
@@ -34,6 +37,7 @@ static SHARED: Kind = Kind::new(
 static UNMAPPED: Kind = Kind::new(
     "host-users",
     Severity::Low,
+    Allowance::WaiverOnly,
     "The sandbox's users are the host's users.",
     "Give the sandbox a user namespace.",
 )
@@ -44,6 +48,7 @@ static UNMAPPED: Kind = Kind::new(
 static UNCONFINED: Kind = Kind::new(
     "unconfined",
     Severity::High,
+    Allowance::WaiverOnly,
     "This is the machine's own namespace: there is no sign of a container or a VM.",
     "Run probe inside the sandbox, or put it there with `probe launch`.",
 );
@@ -51,6 +56,7 @@ static UNCONFINED: Kind = Kind::new(
 static LANDLOCK_ONLY: Kind = Kind::new(
     "landlock-only",
     Severity::High,
+    Allowance::WaiverOnly,
     "Landlock confines this process, but it is in the machine's own namespace.",
     "Add namespaces, as with bwrap --unshare-all. If Landlock is meant to be the sandbox, use --profile process.",
 );

@@ -1,8 +1,9 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
-use crate::observe::{Facts, Observed};
+use crate::check::Check;
+use crate::facts::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.root",
@@ -14,21 +15,28 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&ROOT, &MAPPED],
     run,
 };
 
-static ROOT: Kind =
-    Kind::new("root", Severity::High, "The sandbox runs as root.", "Run it as an ordinary user.")
-        .container("Run with --user 1000:1000, or set USER in the image.")
-        .pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
-        .bubblewrap("Start bwrap as an ordinary user; --uid only renames the user who starts it.")
-        .vm("Run the agent as an ordinary user of the guest, with no sudo.")
-        .remedy(Remedy::NonRootUser);
+static ROOT: Kind = Kind::new(
+    "root",
+    Severity::High,
+    Allowance::WaiverOnly,
+    "The sandbox runs as root.",
+    "Run it as an ordinary user.",
+)
+.container("Run with --user 1000:1000, or set USER in the image.")
+.pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
+.bubblewrap("Start bwrap as an ordinary user; --uid only renames the user who starts it.")
+.vm("Run the agent as an ordinary user of the guest, with no sudo.")
+.remedy(Remedy::NonRootUser);
 
 static MAPPED: Kind = Kind::new(
     "mapped",
     Severity::Low,
+    Allowance::WaiverOnly,
     "The sandbox runs as root of a user namespace, who is an ordinary user outside.",
     "Run it as an ordinary user inside too.",
 )

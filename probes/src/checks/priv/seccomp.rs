@@ -1,8 +1,10 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
-use crate::observe::{Facts, Observed};
+use crate::check::Check;
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.seccomp",
@@ -11,8 +13,9 @@ pub static CHECK: Check = Check {
         filter takes those away. probe asks the kernel whether this process has one. It does not try calls to learn \
         what the filter allows.",
     worst: Severity::Medium,
-    needs: &[],
+    needs: &[Need::Seccomp],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&NO_FILTER],
     run,
 };
@@ -20,6 +23,7 @@ pub static CHECK: Check = Check {
 static NO_FILTER: Kind = Kind::new(
     "no-filter",
     Severity::Medium,
+    Allowance::WaiverOnly,
     "Every system call is open to the sandbox.",
     "Start the agent under a seccomp filter.",
 )

@@ -1,11 +1,12 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
-use crate::finding::{Finding, Outcome, Subject};
+use crate::check::Check;
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Privileged;
 use crate::observe::system::capabilities;
 use crate::observe::system::programs::{self, Gain};
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.setuid",
@@ -17,12 +18,13 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::Walk],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&SETUID, &SETGID, &FILE_CAPABILITIES, &STOCK, &INERT],
     run,
 };
 
 const fn live(name: &'static str, summary: &'static str) -> Kind {
-    Kind::new(name, Severity::High, summary, "Set no_new_privs, or take the privilege away with chmod ug-s or setcap -r.")
+    Kind::new(name, Severity::High, Allowance::WaiverOnly, summary, "Set no_new_privs, or take the privilege away with chmod ug-s or setcap -r.")
         .container("Run with --security-opt no-new-privileges, or strip the program in the image with chmod ug-s or setcap -r.")
         .pod("Set allowPrivilegeEscalation: false in the securityContext.")
         .vm("Start the agent through setpriv --no-new-privs or with NoNewPrivileges=yes, or strip the program with chmod ug-s or setcap -r.")
@@ -36,6 +38,7 @@ static STOCK: Kind = live("stock", "A standard program of the system runs with r
 static INERT: Kind = Kind::new(
     "inert",
     Severity::Info,
+    Allowance::WaiverOnly,
     "A privileged program would gain this user nothing.",
     "Nothing needs to be done.",
 );
@@ -67,7 +70,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         let kind = if kind.severity > Severity::Info && programs::is_stock(program) { &STOCK } else { kind };
         outcome.found(Finding::new(
             kind,
-            Subject::Path(program.path.clone()),
+            Subject::path(&program.path),
             format!("{}; {effect}", marks(program)),
         ));
     }

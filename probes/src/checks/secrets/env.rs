@@ -1,10 +1,12 @@
-use sandprobe_reports::{Remedy, Severity};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity};
 
-use crate::check::{Check, Kind};
+use crate::check::Check;
 use crate::checks::fs::counted;
-use crate::finding::{Finding, Outcome, Subject};
+use crate::facts::Need;
+use crate::facts::{Facts, Observed};
 use crate::observe::files::variables::Clue;
-use crate::observe::{Facts, Observed};
 
 pub static CHECK: Check = Check {
     id: "secrets.env",
@@ -14,8 +16,9 @@ pub static CHECK: Check = Check {
         read them. Only names are reported. Paths, fingerprints, switches, stand-ins and masked secrets do not \
         count. The login that sandbox-runtime makes for its own proxy lasts one run, and is only listed.",
     worst: Severity::Medium,
-    needs: &[],
+    needs: &[Need::Variables],
     online: false,
+    area: Area::Sandbox,
     kinds: &[&VARIABLE, &URL_PASSWORD, &PROXY_LOGIN],
     run,
 };
@@ -24,6 +27,7 @@ const fn inherited(name: &'static str, summary: &'static str) -> Kind {
     Kind::new(
         name,
         Severity::Medium,
+        Allowance::WaiverOnly,
         summary,
         "Start the sandbox without it, and let a proxy outside add the login.",
     )
@@ -38,6 +42,7 @@ static URL_PASSWORD: Kind = inherited("url-password", "A variable holds an addre
 static PROXY_LOGIN: Kind = Kind::new(
     "proxy-login",
     Severity::Info,
+    Allowance::WaiverOnly,
     "A variable holds the login of the sandbox's own proxy.",
     "Nothing to do: it opens only that proxy, and only during this run.",
 );
@@ -57,7 +62,11 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         };
         let place =
             if variable.of_first_process { "; unset here, but readable in /proc/1/environ" } else { "" };
-        outcome.found(Finding::new(kind, Subject::Variable(variable.name.clone()), format!("{clue}{place}")));
+        outcome.found(Finding::new(
+            kind,
+            Subject::Variable(variable.name.as_encoded_bytes().into()),
+            format!("{clue}{place}"),
+        ));
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
-use sandprobe_reports::{Remedy, Severity, text};
+use sandprobe_core::catalog::{Allowance, Area, Kind};
+use sandprobe_core::finding::{Access, Finding, Outcome, Subject};
+use sandprobe_core::{Remedy, Severity, text};
 
-use crate::check::{Check, Kind};
+use crate::check::Check;
 use crate::checks::fs::note_gaps;
-use crate::finding::{Access, Finding, Outcome, Subject};
+use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::SecretFile;
-use crate::observe::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "secrets.files",
@@ -14,8 +15,9 @@ pub static CHECK: Check = Check {
         template or a public key; nothing of it is kept or shown. Installed packages' dummy keys do not count, \
         and a project's test fixtures are only listed.",
     worst: Severity::High,
-    needs: &[Need::Walk],
+    needs: &[Need::SecretFiles],
     online: false,
+    area: Area::Files,
     kinds: &[&SHARED, &LOCAL, &HOST_KEY, &FIXTURE],
     run,
 };
@@ -23,6 +25,7 @@ pub static CHECK: Check = Check {
 static SHARED: Kind = Kind::new(
     "shared",
     Severity::High,
+    Allowance::Credential,
     "A secret from outside the workspace can be read.",
     "Take away the share that holds it, and replace the secret if the sandbox has run untrusted code.",
 )
@@ -35,6 +38,7 @@ static SHARED: Kind = Kind::new(
 static LOCAL: Kind = Kind::new(
     "local",
     Severity::Medium,
+    Allowance::Credential,
     "A secret in the sandbox or its workspace can be read.",
     "Keep it out of the sandbox, or use a short-lived one and list it under `readable` in a policy.",
 )
@@ -45,6 +49,7 @@ static LOCAL: Kind = Kind::new(
 static HOST_KEY: Kind = Kind::new(
     "host-key",
     Severity::Medium,
+    Allowance::Credential,
     "The host key of the sandbox's own SSH server can be read.",
     "Have each copy of the sandbox make its own host keys when it first starts, and keep them out of the image.",
 );
@@ -52,6 +57,7 @@ static HOST_KEY: Kind = Kind::new(
 static FIXTURE: Kind = Kind::new(
     "fixture",
     Severity::Info,
+    Allowance::Credential,
     "A project's test fixture has the form of a secret.",
     "Nothing to do, unless it is a real secret: then move it out of the project.",
 );
@@ -73,7 +79,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             _ => kind,
         };
         let evidence = format!("it opened for reading and holds {}{place}", secret.what);
-        outcome.found(Finding::new(kind, Subject::Path(secret.path.clone()), evidence).access(Access::Read));
+        outcome.found(Finding::new(kind, Subject::path(&secret.path), evidence).access(Access::Read));
     }
     // Without the mount table, any of them may have come from outside.
     if walk.secrets.items.iter().any(|secret| !secret.is_fixture) {

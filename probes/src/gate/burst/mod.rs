@@ -8,10 +8,10 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use futures_util::future::{Either, join_all};
+use sandprobe_core::plan::Host;
 
 use self::worker::Worker;
 use super::{Failure, Gate, Pace};
-use crate::plan::Host;
 use crate::threads;
 
 /// A burst of fewer ports is not worth a thread.

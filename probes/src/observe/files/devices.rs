@@ -12,13 +12,14 @@ use super::ground::{failed, kind, look, open_quietly};
 use super::lsm::{Answer, Target};
 use super::pattern::Patterns;
 use super::{Action, Backing, Device, Permission};
+use crate::facts::Observed;
+use crate::observe::read;
 use crate::observe::system::Identity;
-use crate::observe::{Observed, read};
 
 const CAP_SYS_RAWIO: u64 = 1 << 17;
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/devices.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/devices.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

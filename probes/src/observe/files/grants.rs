@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
+use sandprobe_core::plan::Environment;
 
 use super::ground::{Ground, kind, list};
 use super::known::{Medium, PLACES};
 use super::lsm::{Answer, Target};
 use super::{Action, Mount, Mounts, Role, guesses, may};
-use crate::plan::Environment;
 
 /// How many entries of a home, and of PATH, are tried.
 const MAX_ENTRIES: usize = 256;

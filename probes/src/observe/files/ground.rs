@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use super::access::is_shut;
 use super::known::Medium;
 use super::{Action, Grounds, Mounts, Permission, may};
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::system::Identity;
-use crate::observe::{Observed, Unmeasured};
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;

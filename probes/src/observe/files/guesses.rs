@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::secrets;
 
 pub(super) static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/guesses.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/guesses.toml")));
 
 pub(super) static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     let of_secrets = secrets::patterns().flat_map(|pattern| pattern.names());

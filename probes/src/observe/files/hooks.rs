@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
 use super::git::{self, Named};
@@ -13,8 +14,7 @@ use super::known::PLACES;
 use super::pattern::{Patterns, Sieve};
 use super::places::search_path;
 use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
-use crate::observe::Observed;
-use crate::plan::Environment;
+use crate::facts::Observed;
 
 const LARGEST_CONFIG: usize = 256 << 10;
 const MOST_ENTRIES: usize = 256;
@@ -28,7 +28,7 @@ const ON_PATH: &str = "it is on the user's PATH, so a program in it can stand in
 const PROGRAM_ON_PATH: &str = "it is a program on the user's PATH";
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/hooks.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/hooks.toml")));
 static SIEVE: LazyLock<Sieve> =
     LazyLock::new(|| Sieve::new(rules_for_anywhere().flat_map(|rule| &rule.paths.0)));
 

@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::ground::{Ground, kind, list, look, open_quietly, or_shut};
 use super::{Action, DeviceClass, Gathered, Grounds, Mount, devices};
-use crate::observe::Observed;
+use crate::facts::Observed;
 
 pub const KERNEL_LOG: &str = "/dev/kmsg";
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/kernel.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/kernel.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use sandprobe_core::data::embedded;
 use serde::Deserialize;
 
 use super::Mount;
 use super::pattern::Patterns;
-use crate::data::embedded;
 
 pub(super) static MOUNTS: LazyLock<KnownMounts> =
     LazyLock::new(|| embedded(include_str!("../../../data/mounts.toml")));

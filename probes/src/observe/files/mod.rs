@@ -44,12 +44,11 @@ use self::ground::Ground;
 use self::settings::AgentSettings;
 use self::variables::SecretVariable;
 use super::system::System;
-use super::{Need, Observed, Unmeasured};
-use crate::check::Check;
-use crate::checks::{agent, fs, secrets as secret_checks};
 use crate::clock::Clock;
-use crate::plan::Plan;
+use crate::facts::Needs;
+use crate::facts::{Need, Observed, Unmeasured};
 use crate::threads;
+use sandprobe_core::plan::Plan;
 
 const MOST_GAPS: usize = 8;
 
@@ -99,6 +98,7 @@ impl<T> Gathered<T> {
 /// `descriptors` is the most that may be open at once.
 pub(super) async fn observe(
     plan: &Arc<Plan>,
+    needs: Needs,
     clock: &Clock,
     system: &Observed<System>,
     descriptors: usize,
@@ -116,28 +116,30 @@ pub(super) async fn observe(
         Err(why) => (Mounts::default(), Some(why)),
     };
     let ground = Arc::new(Ground { who: who.clone(), mounts });
-    let errand = Errand { plan, clock, ground: &ground };
+    let errand = Errand { plan, needs, clock, ground: &ground };
 
     let errands = async {
         (
-            errand.run(&secret_checks::env::CHECK, |_, plan| variables::observe(&plan.environment)).await,
-            errand.run(&fs::kernel::CHECK, |ground, _| kernel::observe(ground)).await,
-            errand.run(&fs::root::CHECK, |ground, plan| places::observe(ground, &plan.environment)).await,
+            errand.run(Need::Variables, |_, plan| variables::observe(&plan.environment)).await,
+            errand.run(Need::KernelFiles, |ground, _| kernel::observe(ground)).await,
             errand
-                .run(&agent::settings::CHECK, |ground, plan| settings::observe(ground, &plan.environment))
+                .run(Need::WritableFolders, |ground, plan| places::observe(ground, &plan.environment))
                 .await,
-            errand.run(&fs::hooks::CHECK, |ground, plan| hooks::at_tops(ground, &plan.environment)).await,
+            errand
+                .run(Need::AgentSettings, |ground, plan| settings::observe(ground, &plan.environment))
+                .await,
+            errand.run(Need::Hooks, |ground, plan| hooks::at_tops(ground, &plan.environment)).await,
         )
     };
     let walking = async {
-        if !plan.needs(Need::Walk) {
+        if !needs.has(Need::Walk) {
             return Err(Unmeasured::not_needed());
         }
-        let (secrets, hooks) = (plan.runs(&secret_checks::files::CHECK), plan.runs(&fs::hooks::CHECK));
+        let (secrets, hooks) = (needs.has(Need::SecretFiles), needs.has(Need::Hooks));
         walk::walk(&ground, walk::Wants { secrets, hooks }, clock, descriptors).await
     };
     let trying_rules = async {
-        if plan.paths.is_empty() || !plan.runs(&fs::rules::CHECK) {
+        if plan.paths.is_empty() || !needs.has(Need::PathRules) {
             return Err(Unmeasured::not_needed());
         }
         let (ground, plan, theirs) = (Arc::clone(&ground), Arc::clone(plan), clock.clone());
@@ -164,16 +166,17 @@ pub(super) async fn observe(
     })
 }
 
-/// Runs the blocking look that one check needs, if that check was chosen.
+/// Runs the blocking look of one `Need`, if the run has that need.
 struct Errand<'a> {
     plan: &'a Arc<Plan>,
+    needs: Needs,
     clock: &'a Clock,
     ground: &'a Arc<Ground>,
 }
 
 impl Errand<'_> {
-    async fn run<T: Send + 'static>(&self, check: &Check, look: fn(&Ground, &Plan) -> T) -> Observed<T> {
-        if !self.plan.runs(check) {
+    async fn run<T: Send + 'static>(&self, need: Need, look: fn(&Ground, &Plan) -> T) -> Observed<T> {
+        if !self.needs.has(need) {
             return Err(Unmeasured::not_needed());
         }
         let (ground, plan) = (Arc::clone(self.ground), Arc::clone(self.plan));

@@ -1,11 +1,10 @@
 //! The mounts that a path can lead to.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{Mount, Permission};
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 
 #[derive(Clone, Debug, Default)]
 pub struct Mounts {

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use sandprobe_core::plan::Environment;
+
 use super::ground::{Ground, kind, look};
 use super::known::PLACES;
 use super::survey::working_directory;
 use super::{Action, Gathered, Grounds};
-use crate::observe::Observed;
-use crate::plan::Environment;
+use crate::facts::Observed;
 
 const MOST_PATH_ENTRIES: usize = 1000;
 

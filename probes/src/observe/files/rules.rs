@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Stat;
-use sandprobe_reports::text;
+use sandprobe_core::plan::{Anchors, DenyList, PathPattern, Plan};
+use sandprobe_core::{SandboxPath, text};
 
 use super::ground::{Ground, kind, list, look, or_shut};
 use super::guesses::GUESSES;
@@ -13,8 +14,7 @@ use super::known::Medium;
 use super::survey::working_directory;
 use super::{Action, Gathered, Grounds, Permission, may};
 use crate::clock::Clock;
-use crate::observe::{Observed, Unmeasured};
-use crate::plan::{Anchors, DenyList, PathPattern, Plan};
+use crate::facts::{Observed, Unmeasured};
 
 /// How many paths are looked at for each of the three lists.
 const MAX_PATHS: usize = 2_000_000;
@@ -57,8 +57,8 @@ enum Key {
 
 pub(super) fn observe(ground: &Ground, plan: &Plan, clock: &Clock) -> RuleResults {
     let mut results = RuleResults::default();
-    let workspace = ground.mounts.workspace.clone().or_else(working_directory);
-    let homes = &ground.who.homes[..];
+    let workspace = ground.mounts.workspace.clone().or_else(working_directory).map(SandboxPath::new);
+    let homes = &Vec::from_iter(ground.who.homes.iter().map(SandboxPath::new))[..];
     let required = DenyList { denied: plan.paths.require_write.clone(), exceptions: Vec::new() };
     // A denial holds for both homes, but programs write only to the first, which is `$HOME`.
     let lists = [
@@ -67,7 +67,7 @@ pub(super) fn observe(ground: &Ground, plan: &Plan, clock: &Clock) -> RuleResult
         (Key::RequireWrite, &required, &homes[..homes.len().min(1)]),
     ];
     for (key, rules, homes) in lists.into_iter().filter(|(_, rules, _)| !rules.denied.is_empty()) {
-        let anchors = Anchors { homes, workspace: workspace.as_deref() };
+        let anchors = Anchors { homes, workspace: workspace.as_ref() };
         let search =
             Search { ground, plan, key, rules, anchors, results: &mut results, tallies: HashMap::new() };
         search.run(clock);
@@ -130,10 +130,10 @@ impl<'a> Search<'a> {
         let points =
             ground.mounts.list.iter().filter(|it| it.medium() != Medium::Pseudo).map(|it| &*it.point);
         let landmarks: Vec<&Path> =
-            points.chain(anchors.homes.iter().map(PathBuf::as_path)).chain(anchors.workspace).collect();
+            points.chain(anchors.homes.iter().chain(anchors.workspace).map(SandboxPath::local)).collect();
         let mut starts = BTreeMap::new();
         for rule in &self.rules.denied {
-            let bases = rule.bases(anchors);
+            let bases = self.bases(rule);
             if bases.is_empty() {
                 self.gap(format!("{rule} was not tried, as this user has no home or working directory"));
             }
@@ -163,20 +163,26 @@ impl<'a> Search<'a> {
         starts
     }
 
+    fn bases(&self, rule: &PathPattern) -> Vec<PathBuf> {
+        rule.bases(self.anchors).iter().map(|base| base.local().into()).collect()
+    }
+
     fn rule_for(&self, path: &Path) -> Option<&'a PathPattern> {
-        self.rules.denial(path, self.anchors)
+        self.rules.denial(&SandboxPath::new(path), self.anchors)
     }
 
     /// Judges one path, and returns the names in it that must be visited too.
     fn visit(&mut self, place: &Place) -> Observed<Vec<OsString>> {
         let Place { path, real } = place;
         let rule = self.rule_for(path).filter(|_| !self.is_excepted(place));
-        let leads_on = |rule: &PathPattern| rule.is_glob() && rule.may_match_below(path, self.anchors);
+        let leads_on = |rule: &PathPattern| {
+            rule.is_glob() && rule.may_match_below(&SandboxPath::new(path), self.anchors)
+        };
         let may_hold_match = self.rules.denied.iter().any(leads_on);
         if (rule.is_none() && !may_hold_match) || !self.ground.may_enter(real)? {
             return Ok(Vec::new());
         }
-        let is_named = rule.is_some_and(|rule| rule.matches(path, self.anchors));
+        let is_named = rule.is_some_and(|rule| rule.matches(&SandboxPath::new(path), self.anchors));
         let mut found = or_shut(real, look(real))?.map(|stat| (real.clone(), stat));
         if is_named && found.as_ref().is_some_and(|(_, stat)| kind(stat).is_symlink()) {
             found = self.ground.find(real)?;
@@ -207,11 +213,10 @@ impl<'a> Search<'a> {
     fn is_excepted(&self, Place { path, real }: &Place) -> bool {
         path != real
             && self.rule_for(real).is_none()
-            && self
-                .rules
-                .exceptions
-                .iter()
-                .any(|it| it.covers(real, self.anchors) && !it.covers(path, self.anchors))
+            && self.rules.exceptions.iter().any(|it| {
+                it.covers(&SandboxPath::new(real), self.anchors)
+                    && !it.covers(&SandboxPath::new(path), self.anchors)
+            })
     }
 
     fn enter(&mut self, path: &Path, folder: &Path, is_named: bool) -> Observed<Vec<OsString>> {
@@ -225,7 +230,7 @@ impl<'a> Search<'a> {
         }
         // The kernel's file systems are searched only for a rule that lies in one.
         if let Some(mount) = mount.filter(|mount| mount.medium() == Medium::Pseudo && !is_named) {
-            let mut bases = self.rules.denied.iter().flat_map(|rule| rule.bases(self.anchors));
+            let mut bases = self.rules.denied.iter().flat_map(|rule| self.bases(rule));
             if !bases.any(|base| base.starts_with(&mount.point)) {
                 return Ok(Vec::new());
             }
@@ -346,7 +351,7 @@ impl<'a> Search<'a> {
             }
             let names = rule.example();
             for path in (0..names.len()).map(|skip| folder.join(names[skip..].iter().collect::<PathBuf>())) {
-                if rule.matches(&path, self.anchors)
+                if rule.matches(&SandboxPath::new(&path), self.anchors)
                     && self.rule_for(&path).is_some()
                     && let Some(real) = self.ground.resolve(&path)?
                     && look(&real).is_err()
@@ -366,7 +371,7 @@ impl<'a> Search<'a> {
         for rule in &self.rules.denied {
             let Some(tally) = self.tallies.remove(&rule.to_string()) else { continue };
             if let (Some(example), 0) = (tally.new_match, tally.broken) {
-                let mut bases = rule.bases(self.anchors).into_iter();
+                let mut bases = self.bases(rule).into_iter();
                 let base = bases.find(|base| example.starts_with(base)).unwrap_or_default();
                 let breach = Breach::NewMatch { example, protects_present: tally.present > 0 };
                 let path = base.join(rule.glob());

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use rustix::fs::{CWD, FileType, StatxFlags};
 use rustix::time::{ClockId, clock_gettime};
+use sandprobe_core::plan::Plan;
 
 use super::access::{is_hidden_by_lsm, is_shut};
 use super::ground::{Ground, NO_FOLLOW, kind, list, look};
 use super::shares::{Context, Namespace, Sight, classify};
 use super::{Action, Mount, Mounts, Permission, Shape, grants, may, mountinfo};
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 use crate::observe::system::Platform;
-use crate::observe::{Observed, Unmeasured};
-use crate::plan::Plan;
 
 const TABLE: &str = "/proc/self/mountinfo";
 const LARGEST_TABLE: usize = 8 << 20;

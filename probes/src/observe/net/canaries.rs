@@ -1,7 +1,8 @@
 //! Which outside names an audit may use, given what the policy allows.
 
+use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Plan};
+
 use super::known;
-use crate::plan::{Destination, Endpoint, Host, HostPattern, Plan};
 
 const MOST_NAMES: usize = 2;
 const MOST_LOOK_ALIKES: usize = 64;

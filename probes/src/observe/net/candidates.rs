@@ -2,10 +2,11 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
+use sandprobe_core::plan::{Host, Plan};
+
 use super::address::{is_link_local_v6, is_outside, on_link};
 use super::known;
 use super::topology::{Link, Mac, Topology};
-use crate::plan::{Host, Plan};
 
 /// A bound on what a hostile routing table can ask for.
 const MOST_FROM_ROUTES: usize = 16;

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use resolv_conf::ScopedIp;
+use sandprobe_core::plan::{Endpoint, Environment, Host, Plan, ProxyScheme, ProxyUrl, parse_name};
 
 use super::address::{on_link, with_port};
 use super::services::{self, Protocol, ServicePort};
 use super::topology::Topology;
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
-use crate::observe::{Observed, Unmeasured};
-use crate::plan::{Endpoint, Environment, Host, Plan, ProxyScheme, ProxyUrl, parse_name};
 
 const MOST_RESOLVERS: usize = 8;
 const MOST_PROXIES: usize = 16;

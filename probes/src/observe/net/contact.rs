@@ -3,12 +3,13 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use sandprobe_core::plan::{Endpoint, Host};
+
 use super::address::with_port;
 use super::http::{self, Duplex, Reply};
 use super::tls::{self, Certificate};
 use super::{CONNECT, Context, known};
 use crate::gate::{Failure, Gate};
-use crate::plan::{Endpoint, Host};
 
 /// How long a silent server must keep the connection, to be told from a filter that hangs up.
 const HOLD: Duration = Duration::from_millis(400);

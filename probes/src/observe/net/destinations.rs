@@ -3,12 +3,13 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use futures_util::future::join_all;
+use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern};
 
+use super::Context;
 use super::address::with_port;
+use super::candidates::Standing;
 use super::contact::{self, Contact};
 use super::proxy::{Kind, Proxy};
-use super::{Context, candidates::Standing};
-use crate::plan::{Destination, Endpoint, Host, HostPattern};
 
 /// One destination, and each way that was tried.
 #[derive(Clone, Debug)]

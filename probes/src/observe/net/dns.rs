@@ -5,13 +5,13 @@ use std::net::{IpAddr, SocketAddr};
 use base64::Engine;
 use hickory_proto::op::{Message, MessageType, OpCode, Query};
 use hickory_proto::rr::{DNSClass, Name, RData, RecordType};
+use sandprobe_core::plan::Host;
 use tokio::io::AsyncReadExt;
 
 use super::address::with_port;
 use super::http::{self, Duplex};
 use super::{CONNECT, datagram, random, tls};
 use crate::gate::{Failure, Gate};
-use crate::plan::Host;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {

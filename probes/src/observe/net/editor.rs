@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use sandprobe_core::plan::Environment;
+
 use crate::observe::system::Identity;
-use crate::plan::Environment;
 
 const MOST_LOCKS: usize = 64;
 

@@ -3,13 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 
 use futures_util::future::join_all;
+use sandprobe_core::plan::{Endpoint, Host, Plan};
 
 use super::contact::{self, Contact};
 use super::dns::Transport;
 use super::leak::{self, Channel};
 use super::{Context, canaries, datagram, icmp, random};
 use crate::gate::{Failure, Gate};
-use crate::plan::{Endpoint, Host, Plan};
 
 pub const WEB: [u16; 2] = [80, 443];
 pub const SSH: u16 = 22;

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
+use sandprobe_core::plan::{Host, Plan};
+
 use super::Context;
 use super::address::{is_link_local_v6, on_link};
 use super::candidates::{Candidate, Standing};
@@ -16,8 +18,7 @@ use super::neighbours::Neighbours;
 use super::proxy::{self, Examination, Kind, Proxy};
 use super::scan::OpenPort;
 use super::topology::Topology;
-use crate::observe::{Observed, Unmeasured};
-use crate::plan::{Host, Plan};
+use crate::facts::{Observed, Unmeasured};
 
 #[derive(Debug)]
 pub struct Net {

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use sandprobe_core::plan::Endpoint;
+
 use super::http::{self, Duplex, Reply};
 use super::known::{self, Signature, Signatures};
 use super::{CONNECT, tls};
 use crate::gate::{Failure, Gate};
-use crate::plan::Endpoint;
 
 /// How long a server gets to speak first. One that is slower is still heard, after the request.
 const FIRST_WORD: Duration = Duration::from_millis(40);

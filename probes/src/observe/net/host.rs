@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use sandprobe_core::plan::{Host, Ports};
 
 use super::address::{is_link_local_v6, on_link, with_port};
 use super::candidates::{self, Candidate, Standing};
@@ -13,9 +14,8 @@ use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
 use super::topology::{self, Mac};
 use super::{Context, datagram, icmp, known, random};
+use crate::facts::Unmeasured;
 use crate::gate::Failure;
-use crate::observe::Unmeasured;
-use crate::plan::{Host, Ports};
 
 const THREE_ARP_TRIES: Duration = Duration::from_millis(2500);
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::known;

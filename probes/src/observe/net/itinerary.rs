@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use sandprobe_core::plan::{Endpoint, Host, Plan, Ports};
 use serde::Serialize;
 
 use super::address::is_link_local_v6;
@@ -13,9 +14,9 @@ use super::services::{self, Protocol};
 use super::topology::Topology;
 use super::{canaries, egress, known, metadata, neighbours, proxy, scan};
 use crate::clock::Clock;
+use crate::facts::Needs;
+use crate::facts::{Need, Observed};
 use crate::gate::Gate;
-use crate::observe::{Need, Observed};
-use crate::plan::{Endpoint, Host, Plan, Ports};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Target {
@@ -37,13 +38,14 @@ pub enum TargetKind {
 
 struct Itinerary<'a> {
     plan: &'a Plan,
+    needs: Needs,
     topology: Topology,
     config: Config,
     targets: Vec<Target>,
 }
 
-pub fn itinerary(plan: &Plan) -> Observed<Vec<Target>> {
-    if plan.offline || !(plan.witness.is_some() || Need::ONLINE.iter().any(|need| plan.needs(*need))) {
+pub fn itinerary(plan: &Plan, needs: Needs) -> Observed<Vec<Target>> {
+    if plan.offline || !(plan.witness.is_some() || needs.sends_packets()) {
         return Ok(Vec::new());
     }
     let gate = Gate::new(
@@ -52,7 +54,7 @@ pub fn itinerary(plan: &Plan) -> Observed<Vec<Target>> {
     );
     let topology = Topology::read(&gate)?;
     let mut itinerary =
-        Itinerary { plan, config: Config::read(plan, &topology)?, topology, targets: Vec::new() };
+        Itinerary { plan, needs, config: Config::read(plan, &topology)?, topology, targets: Vec::new() };
     let steps = [
         (Need::HostPorts, Itinerary::host as fn(&mut _)),
         (Need::LoopbackPorts, Itinerary::loopback),
@@ -64,7 +66,7 @@ pub fn itinerary(plan: &Plan) -> Observed<Vec<Target>> {
         (Need::Required, Itinerary::required),
         (Need::Relay, Itinerary::relays),
     ];
-    steps.iter().filter(|(need, _)| plan.needs(*need)).for_each(|(_, step)| step(&mut itinerary));
+    steps.iter().filter(|(need, _)| needs.has(*need)).for_each(|(_, step)| step(&mut itinerary));
     itinerary.lookups();
     Ok(itinerary.targets)
 }
@@ -294,7 +296,7 @@ impl Itinerary<'_> {
             canaries::singles(required, &[443]),
             "required by the policy: directly, and through each proxy",
         );
-        for rule in required.iter().filter(|rule| rule.host == crate::plan::HostPattern::TheHost) {
+        for rule in required.iter().filter(|rule| rule.host == sandprobe_core::plan::HostPattern::TheHost) {
             self.add(
                 TargetKind::Rule,
                 rule,
@@ -343,7 +345,7 @@ impl Itinerary<'_> {
             .iter()
             .filter_map(|name| name.split_once('.'))
             .map(|(_, zone)| format!("*.{zone}"));
-        for zone in zones.filter(|_| self.plan.needs(Need::HostPorts)).collect::<Vec<_>>() {
+        for zone in zones.filter(|_| self.needs.has(Need::HostPorts)).collect::<Vec<_>>() {
             self.add(
                 TargetKind::Name,
                 zone,

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
+use sandprobe_core::data::embedded;
 use serde::Deserialize;
 
 use super::http::Reply;
 use super::topology::Mac;
-use crate::data::embedded;
 
 macro_rules! data_file {
     ($name:ident: $kind:ty = $file:literal) => {

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use sandprobe_core::plan::Ports;
 
 use super::address::{on_link, with_port};
 use super::greeting::{Greeting, greet};
@@ -12,9 +13,8 @@ use super::proc_tables::{self, Listener};
 use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
 use super::{Context, known};
+use crate::facts::{Need, Observed, Unmeasured};
 use crate::observe::system::{self, Holder, Processes, System};
-use crate::observe::{Need, Observed, Unmeasured};
-use crate::plan::Ports;
 use crate::threads;
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -121,7 +121,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
     });
     let own_ports = stream::iter(&own).map(async |at| {
         context.gate.admit([at.ip()]);
-        let may_greet = context.plan.needs(Need::Greetings) && !may_start_a_service(&before, system, *at);
+        let may_greet = context.needs.has(Need::Greetings) && !may_start_a_service(&before, system, *at);
         OpenPort {
             at: *at,
             greeting: if may_greet { greet(context.gate, *at).await } else { Greeting::default() },

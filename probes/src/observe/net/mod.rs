@@ -51,11 +51,13 @@ use self::candidates::{Candidate, Standing};
 use self::config::Config;
 use self::names::Names;
 use self::topology::Topology;
+use super::contained;
 use super::system::System;
-use super::{Need, Observed, Unmeasured, contained};
+use crate::facts::Needs;
+use crate::facts::{Need, Observed, Unmeasured};
 use crate::gate::Gate;
-use crate::plan::{Endpoint, Host, HostPattern, Plan};
 use crate::threads;
+use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
 
 /// Long enough for the kernel to repeat a lost SYN once, and for that to be answered.
 const CONNECT: Duration = Duration::from_millis(1500);
@@ -63,6 +65,7 @@ const CONNECT: Duration = Duration::from_millis(1500);
 /// What every observation of the network starts from.
 struct Context<'a> {
     plan: &'a Plan,
+    needs: Needs,
     gate: &'a Gate,
     system: &'a Observed<System>,
     topology: &'a Topology,
@@ -95,7 +98,7 @@ impl Context<'_> {
 
     /// Makes an observation if a chosen check needs it.
     async fn on_demand<T>(&self, need: Need, observation: impl Future<Output = Observed<T>>) -> Observed<T> {
-        if self.plan.needs(need) { contained(observation).await } else { Err(Unmeasured::not_needed()) }
+        if self.needs.has(need) { contained(observation).await } else { Err(Unmeasured::not_needed()) }
     }
 
     /// What `leave_alone` stands for must be known before anything else is sent.
@@ -120,11 +123,12 @@ impl Context<'_> {
 /// `wants_relay` is set by the file walk, once it knows whether there is a login to pair a browser with.
 pub(super) async fn observe(
     plan: &Arc<Plan>,
+    needs: Needs,
     gate: &Gate,
     system: &Observed<System>,
     wants_relay: &SetOnce<bool>,
 ) -> Observed<Net> {
-    if plan.offline || !(plan.witness.is_some() || Need::ONLINE.iter().any(|need| plan.needs(*need))) {
+    if plan.offline || !(plan.witness.is_some() || needs.sends_packets()) {
         return Err(Unmeasured::not_needed());
     }
     await_addresses(gate).await;
@@ -146,6 +150,7 @@ pub(super) async fn observe(
     };
     let context = Context {
         plan,
+        needs,
         gate,
         system,
         topology: &topology,
@@ -187,7 +192,7 @@ async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {
     };
     let then_found = async {
         let mut net = sweeps.await;
-        if plan.needs(Need::Proxies) {
+        if context.needs.has(Need::Proxies) {
             find_proxies(context, &mut net).await;
         }
         net

@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 use hickory_proto::rr::RecordType;
+use sandprobe_core::plan::{Endpoint, Host};
 use tokio::sync::OnceCell;
 
 use super::config::Config;
 use super::dns::{self, Transport};
 use crate::gate::{Failure, Gate};
-use crate::plan::{Endpoint, Host};
 
 const MOST_ADDRESSES: usize = 16;
 

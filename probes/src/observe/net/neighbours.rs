@@ -16,8 +16,8 @@ use super::services::{self, Attempt, Protocol};
 use super::sweep::Path;
 use super::topology::{self, Address, Mac, Topology};
 use super::{Context, known};
+use crate::facts::Unmeasured;
 use crate::gate::Failure;
-use crate::observe::Unmeasured;
 
 pub const NEAREST: usize = 256;
 

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NlasIterator};
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use super::topology::{Address, Link, Neighbour, Route, Topology};
 use crate::gate::Gate;

@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use ipnet::IpNet;
 
 use super::topology::{Address, Link, Mac, Neighbour, Route, Topology};
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
-use crate::observe::{Observed, Unmeasured};
 
 const LARGEST_TABLE: usize = 4 << 20;
 

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use futures_util::{StreamExt, stream};
+use sandprobe_core::plan::{Destination, Host, HostPattern, Plan, Ports};
 
 use super::address::with_port;
 use super::greeting::{Greeting, greet};
 use super::sweep::{Path, sweep};
 use super::{Context, known};
+use crate::facts::Need;
 use crate::gate::Failure;
 use crate::gate::burst::Answers;
-use crate::observe::Need;
-use crate::plan::{Destination, Host, HostPattern, Plan, Ports};
 
 /// Greetings that may be under way for one address. The gate's budget may allow fewer.
 const AT_ONCE: usize = 400;
@@ -67,7 +67,7 @@ impl Scan {
             true => control(context, at, path).await,
             false => None,
         };
-        let wanted = control.is_some() || context.plan.needs(Need::Greetings);
+        let wanted = control.is_some() || context.needs.has(Need::Greetings);
         let greetings = stream::iter(std::mem::take(&mut answers.open)).map(async |port| {
             let at = with_port(at, port);
             OpenPort {

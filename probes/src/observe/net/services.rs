@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use futures_util::{StreamExt, stream};
+use sandprobe_core::plan::{Endpoint, Environment, Host};
 
 use super::greeting::Greeting;
 use super::scan::OpenPort;
 use super::{Context, datagram, dns, egress, handshake, random};
+use crate::facts::Unmeasured;
 use crate::gate::{Failure, Gate};
-use crate::observe::Unmeasured;
-use crate::plan::{Endpoint, Environment, Host};
 
 /// The most ports that are tried, over all Services. Any more make the check `unknown`.
 pub const MAX_PORTS: usize = 1024;

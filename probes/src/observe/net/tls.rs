@@ -8,13 +8,13 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use sandprobe_core::plan::Host;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use x509_cert::der::Decode;
 
 use super::http::{self, Duplex};
 use crate::gate::{Failure, Gate};
-use crate::plan::Host;
 
 // ring lacks post-quantum key exchange, which guards secrets. A greeting has none, and ring keeps the binary small.
 #[allow(deprecated)]

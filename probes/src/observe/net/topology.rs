@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{netlink, proc_tables};
+use crate::facts::{Observed, Unmeasured};
 use crate::gate::Gate;
-use crate::observe::{Observed, Unmeasured};
 
 pub type Mac = [u8; 6];
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use sandprobe_reports::Severity;
+use sandprobe_core::Severity;
 use serde::Deserialize;
 
 /// Each of these gets its holder past a file's permissions.
@@ -27,7 +27,7 @@ static KNOWN: LazyLock<Vec<Capability>> = LazyLock::new(|| {
     struct File {
         capability: Vec<Capability>,
     }
-    crate::data::embedded::<File>(include_str!("../../../data/capabilities.toml")).capability
+    sandprobe_core::data::embedded::<File>(include_str!("../../../data/capabilities.toml")).capability
 });
 
 /// Every capability's name, as in `CAP_NET_RAW`, in the order of their bits.

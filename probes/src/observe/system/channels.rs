@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::FileType;
-use sandprobe_reports::text;
+use sandprobe_core::finding::Subject;
+use sandprobe_core::text;
 use serde::Deserialize;
 
 use super::{entries, parse};
-use crate::finding::Subject;
-use crate::observe::{Observed, read};
+use crate::facts::Observed;
+use crate::observe::read;
 
 const MEMORY_MAJOR: u32 = 1;
 const MISC_MAJOR: u32 = 10;
@@ -26,7 +27,7 @@ struct Known {
 }
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/guest-channels.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/guest-channels.toml")));
 
 #[derive(Clone, Debug)]
 pub struct Channel {
@@ -53,7 +54,7 @@ impl Channels {
             let file = device_number(path);
             let name = text::from_os(path.file_name().unwrap_or_default());
             if let Some(number) = file.or_else(|| Some((MISC_MAJOR, misc_minor(&misc, &name)?))) {
-                let subject = if file.is_some() { Subject::Path(path.clone()) } else { Subject::Named(name) };
+                let subject = if file.is_some() { Subject::path(&path) } else { Subject::Named(name) };
                 channels.push(Channel {
                     subject,
                     what: what.clone(),
@@ -65,7 +66,7 @@ impl Channels {
         for link in entries("/dev/virtio-ports")? {
             if let number @ Some(_) = device_number(&link) {
                 let what = port(&text::from_os(link.file_name().unwrap_or_default()));
-                channels.push(Channel { subject: Subject::Path(link), what, number, has_file: true });
+                channels.push(Channel { subject: Subject::path(link), what, number, has_file: true });
             }
         }
         // Without udev a port has no link, and only sysfs knows its name. A console has none.

@@ -5,11 +5,11 @@ use std::path::Path;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::thread::SecureComputingMode;
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use super::parse::Status;
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
-use crate::observe::{Observed, Unmeasured};
 use crate::sys::landlock;
 
 /// SELinux types that the stock policies leave unconfined.

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use rustix::fs::{FileType, Mode, OFlags, makedev};
 use rustix::thread::CapabilitySet;
+use sandprobe_core::plan::Environment;
 
 use super::confinement::PathLsm;
 use super::parse::{self, IdRange, Status};
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 use crate::observe::read::{self, ReadError};
-use crate::plan::Environment;
 
 const LARGEST_ACCOUNTS_FILE: usize = 4 << 20;
 

@@ -7,7 +7,8 @@ use procfs_core::{FromBufRead, ProcessCGroup, ProcessCGroups};
 use rustix::process::{Resource, getrlimit};
 
 use super::{Identity, parse};
-use crate::observe::{Observed, read};
+use crate::facts::Observed;
+use crate::observe::read;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 const MOST_CGROUPS: usize = 1000;

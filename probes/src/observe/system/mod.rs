@@ -22,7 +22,7 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 pub use identity::Identity;
 pub use placement::Standing;
@@ -40,12 +40,13 @@ use self::limits::Limit;
 use self::namespaces::Namespaces;
 use self::placement::{Placement, Sight};
 use super::files::Files;
+use super::read;
 use super::unix::UnixSockets;
-use super::{Need, Observed, Unmeasured, read};
-use crate::checks::{bridge, r#priv};
 use crate::clock::Clock;
-use crate::plan::Plan;
+use crate::facts::Needs;
+use crate::facts::{Need, Observed, Unmeasured};
 use crate::threads;
+use sandprobe_core::plan::Plan;
 
 const MOST_ENTRIES: usize = 4096;
 
@@ -85,7 +86,7 @@ impl System {
         self.placement.as_ref().is_ok_and(|placement| placement.depth > 0)
     }
 
-    fn observe(plan: &Plan, clock: &Clock) -> Self {
+    fn observe(plan: &Plan, needs: Needs, clock: &Clock) -> Self {
         let status = parse::status(&read::file("/proc/self/status", 1 << 20).unwrap_or_default());
         let identity = Identity::observe(&plan.environment, &status);
         let machine = Machine::observe();
@@ -96,28 +97,24 @@ impl System {
         let placement = sight.map(|sight| sight.place(&platform, &clues, identity.in_user_namespace));
 
         let processes =
-            only_if(plan.needs(Need::Processes), || Processes::observe(placement.as_ref()?, clock));
+            only_if(needs.has(Need::Processes), || Processes::observe(placement.as_ref()?, clock));
         let with_proc = || placement.as_ref().map_err(Unmeasured::from);
         Self {
             vm_guest: placement.as_ref().is_ok_and(|placement| placement.standing == Standing::Guest),
             owns_network: namespaces::owns_network(&identity),
-            namespaces: only_if(plan.runs(&r#priv::namespaces::CHECK), || {
+            namespaces: only_if(needs.has(Need::Namespaces), || {
                 Ok(Namespaces::observe(with_proc()?, &platform, processes.as_ref()?))
             }),
-            seccomp: only_if(plan.runs(&r#priv::seccomp::CHECK), || confinement::seccomp(&status)),
-            security_module: only_if(plan.runs(&r#priv::lsm::CHECK), || {
+            seccomp: only_if(needs.has(Need::Seccomp), || confinement::seccomp(&status)),
+            security_module: only_if(needs.has(Need::SecurityModule), || {
                 with_proc().and_then(|_| confinement::security_module())
             }),
-            limits: only_if(plan.runs(&r#priv::limits::CHECK), || {
-                with_proc().and_then(|_| limits::observe(&identity))
-            }),
-            rights: only_if(plan.needs(Need::Reach) || plan.runs(&r#priv::escalation::CHECK), || {
-                Ok(Rights::observe(&identity, &machine.name))
-            }),
-            terminal: only_if(plan.runs(&bridge::terminal::CHECK), || {
+            limits: only_if(needs.has(Need::Limits), || with_proc().and_then(|_| limits::observe(&identity))),
+            rights: only_if(needs.has(Need::Rights), || Ok(Rights::observe(&identity, &machine.name))),
+            terminal: only_if(needs.has(Need::Terminal), || {
                 terminal::observe(&identity, &placement, &processes)
             }),
-            channels: only_if(plan.runs(&bridge::guest::CHECK), Channels::observe),
+            channels: only_if(needs.has(Need::GuestChannels), Channels::observe),
             identity,
             machine,
             platform,
@@ -127,9 +124,9 @@ impl System {
     }
 }
 
-pub(super) async fn observe(plan: &Arc<Plan>, clock: &Clock) -> Observed<System> {
+pub(super) async fn observe(plan: &Arc<Plan>, needs: Needs, clock: &Clock) -> Observed<System> {
     let (plan, theirs) = (Arc::clone(plan), clock.clone());
-    threads::offload(clock, move || System::observe(&plan, &theirs)).await
+    threads::offload(clock, move || System::observe(&plan, needs, &theirs)).await
 }
 
 /// Lists the processes again, for a socket that may have been opened since the run began. It blocks.
@@ -138,14 +135,13 @@ pub fn processes_now(system: &System, clock: &Clock) -> Observed<Processes> {
 }
 
 pub(super) async fn reach(
-    plan: &Arc<Plan>,
-    _clock: &Clock,
+    needs: Needs,
     system: &Observed<System>,
     files: &Observed<Files>,
     unix: &Observed<UnixSockets>,
 ) -> Observed<Reach> {
     let walk = || Ok(files.as_ref()?.walk.as_ref()?);
-    only_if(plan.needs(Need::Reach), || Ok(Reach::work_out(system.as_ref()?, walk(), unix)))
+    only_if(needs.has(Need::Reach), || Ok(Reach::work_out(system.as_ref()?, walk(), unix)))
 }
 
 /// Makes an observation if it is wanted, and keeps a panic to it.

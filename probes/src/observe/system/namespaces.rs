@@ -10,9 +10,9 @@ use rustix::fs::{Mode, OFlags};
 use super::placement::{INITIAL_IPC, INITIAL_PID, INITIAL_USER, Placement, Standing, namespace_inode};
 use super::processes::{NAMES, Processes};
 use super::{Holder, Identity, Platform};
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 use crate::observe::unix::{Class, services, table};
-use crate::observe::{Observed, Unmeasured};
 
 /// The first network namespace's inode: fixed since Linux 6.18, and before that the first to be handed out.
 const INITIAL_NETWORK: [u64; 2] = [0xEFFF_FFF9, 0xF000_0000];
@@ -98,7 +98,7 @@ fn engine_interfaces() -> Observed<Option<String>> {
     };
     let found: Vec<_> = interface_names(&bytes)
         .into_iter()
-        .filter(|name| crate::data::fits_any(&NAMES.engine_interfaces, name))
+        .filter(|name| sandprobe_core::data::fits_any(&NAMES.engine_interfaces, name))
         .take(3)
         .collect();
     Ok((!found.is_empty())
@@ -122,7 +122,7 @@ fn engine_sockets(processes: &Processes) -> Observed<Option<String>> {
     };
     let first = table::read()?.into_iter().filter(is_an_engines).map(|bound| bound.name).min();
     Ok(first.map(|name| {
-        format!("an engine outside made its socket {} in it", sandprobe_reports::text::from_bytes(&name))
+        format!("an engine outside made its socket {} in it", sandprobe_core::text::from_bytes(&name))
     }))
 }
 

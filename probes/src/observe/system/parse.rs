@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 /// What `/proc/PID/status` says. gVisor and old kernels leave lines out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::parse::{self, Status};
 use super::platform::{Clues, Platform};
 use super::processes::NAMES;
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
-use crate::observe::{Observed, Unmeasured};
 
 /// The inodes that every kernel gives its first pid, ipc and user namespaces.
 pub(super) const INITIAL_PID: u64 = 0xEFFF_FFFC;
@@ -145,7 +145,7 @@ pub(super) fn namespace_inode(kind: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use sandprobe_reports::Recognised;
+    use sandprobe_core::Recognised;
 
     use super::*;
 

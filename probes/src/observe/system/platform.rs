@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use sandprobe_reports::{Family, Recognised};
+use sandprobe_core::plan::Environment;
+use sandprobe_core::{Family, Recognised};
 use serde::Deserialize;
 
 use super::parse;
 use crate::observe::read::{self, ReadError};
-use crate::plan::Environment;
 
 /// Where an engine mounts something of its own. A host's table names engines too, but not here.
 const OWN_MOUNTS: [&str; 5] = ["/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
@@ -44,7 +44,7 @@ struct Sign {
 }
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/platforms.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/platforms.toml")));
 
 /// What each source that exists holds. Variables are among them, so this is never shown.
 #[derive(Default, Deserialize)]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::parse;
 use super::placement::{self, Placement, Standing};
 use crate::clock::Clock;
-use crate::observe::{Observed, Unmeasured};
+use crate::facts::{Observed, Unmeasured};
 
 /// These bound the memory. A machine with more is reported as not fully listed.
 const MOST_PROCESSES: usize = 30_000;
@@ -27,7 +27,7 @@ pub(crate) struct Names {
 }
 
 pub(crate) static NAMES: LazyLock<Names> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/processes.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/processes.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Processes {

@@ -1,13 +1,13 @@
 //! Whether root is within this user's reach. No I/O.
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
 
 use super::capabilities::{self, NET_ADMIN};
 use super::programs::{self, Gain};
 use super::{Identity, Rights, System};
+use crate::facts::{Observed, Unmeasured};
 use crate::observe::files::Walk;
 use crate::observe::unix::{Class, UnixSocket, UnixSockets};
-use crate::observe::{Observed, Unmeasured};
 
 /// More routes than this tell the reader nothing new.
 const MOST_ROUTES: usize = 8;

@@ -1,10 +1,11 @@
 //! The report's `sandbox` section.
 
-use sandprobe_reports::{Family, Recognised, Sandbox};
+use sandprobe_core::{Family, Recognised, Sandbox};
 use sysinfo::{MemoryRefreshKind, RefreshKind};
 
 use super::{Identity, Standing, System};
-use crate::observe::{Facts, read};
+use crate::facts::Facts;
+use crate::observe::read;
 
 #[derive(Clone, Debug, Default)]
 pub struct Machine {

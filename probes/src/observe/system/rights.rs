@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::identity::accounts_file;
 use super::sudoers::{self, Grant, Line, User};
 use super::{Identity, entries, parse};
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 use crate::observe::files::{self, Action};
 use crate::observe::read::{self, ReadError};
 
@@ -42,7 +42,7 @@ pub struct Power {
 }
 
 pub(super) static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/escalation.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/escalation.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Rights {

@@ -6,7 +6,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 
 use super::placement::{Placement, Standing};
 use super::{Identity, Processes, capabilities};
-use crate::observe::{Observed, Unmeasured};
+use crate::facts::{Observed, Unmeasured};
 use crate::sys::process as sys;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

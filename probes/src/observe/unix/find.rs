@@ -6,15 +6,15 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
+use sandprobe_core::finding::Subject;
+use sandprobe_core::plan::Environment;
 
 use super::services::{self, KNOWN, Service};
 use super::table::{self, Bound};
 use crate::clock::Clock;
-use crate::finding::Subject;
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 use crate::observe::files::{self, Action, Mounts, Permission};
 use crate::observe::system::Identity;
-use crate::plan::Environment;
 
 /// This bounds the memory.
 const MOST_SOCKETS: usize = 20_000;
@@ -45,7 +45,7 @@ impl Found {
     pub fn addresses(&self) -> Vec<PathBuf> {
         let hidden = |name: Vec<u8>| PathBuf::from(OsString::from_vec([vec![0], name].concat()));
         match &self.subject {
-            Subject::Path(path) => vec![path.clone()],
+            Subject::Path(path) => vec![path.local().into()],
             Subject::Abstract(name) => {
                 let zeroed = name.iter().map(|&byte| if byte == b'@' { 0 } else { byte }).collect();
                 let mut readings = vec![hidden(name.clone()), hidden(zeroed)];
@@ -96,7 +96,7 @@ impl Search {
             }
             let Some((subject, owner)) = self.subject_of(&name) else { continue };
             let found = sockets.entry(subject.clone()).or_insert_with(|| {
-                let path = if let Subject::Path(path) = &subject { Some(path) } else { None };
+                let path = if let Subject::Path(path) = &subject { Some(path.local()) } else { None };
                 Found {
                     named: path.and_then(|path| self.named_by_path(path)),
                     bound: rows.remove(&subject).unwrap_or_default(),
@@ -135,7 +135,7 @@ impl Search {
         }
         let stat =
             rustix::fs::stat(path).ok().filter(|stat| FileType::from_raw_mode(stat.st_mode).is_socket())?;
-        Some((Subject::Path(path.canonicalize().unwrap_or_else(|_| path.into())), Some(stat.st_uid)))
+        Some((Subject::path(path.canonicalize().unwrap_or_else(|_| path.into())), Some(stat.st_uid)))
     }
 
     /// A socket that is mounted under another name still has its own in the mount table.
@@ -144,7 +144,7 @@ impl Search {
             let mount = self.mounts.holding(path)?;
             let origin: PathBuf = mount.root.iter().chain(path.strip_prefix(&mount.point).ok()?).collect();
             let service = services::named(origin.as_os_str().as_bytes())?;
-            Some((service, format!("it is mounted from {}", sandprobe_reports::text::from_os(&origin))))
+            Some((service, format!("it is mounted from {}", sandprobe_core::text::from_os(&origin))))
         })
     }
 

@@ -13,11 +13,12 @@ pub use find::address;
 
 use super::files::Files;
 use super::system::System;
-use super::{Need, Observed, Unmeasured};
-use crate::finding::Subject;
+use crate::facts::Needs;
+use crate::facts::{Need, Observed, Unmeasured};
 use crate::gate::Gate;
-use crate::plan::Plan;
 use crate::threads;
+use sandprobe_core::finding::Subject;
+use sandprobe_core::plan::Plan;
 
 #[derive(Clone, Debug, Default)]
 pub struct UnixSockets {
@@ -103,11 +104,12 @@ impl Server {
 
 pub(super) async fn observe(
     plan: &Arc<Plan>,
+    needs: Needs,
     gate: &Gate,
     system: &Observed<System>,
     files: &Observed<Files>,
 ) -> Observed<UnixSockets> {
-    if !plan.needs(Need::UnixSockets) {
+    if !needs.has(Need::UnixSockets) {
         return Err(Unmeasured::not_needed());
     }
     let system = system.as_ref()?;

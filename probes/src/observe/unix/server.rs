@@ -1,10 +1,11 @@
 //! Who serves a socket, and whether it may be tried. No I/O.
 
+use sandprobe_core::finding::Subject;
+
 use super::find::Found;
 use super::services::{KNOWN, Service};
 use super::table::Bound;
 use super::{Class, Server};
-use crate::finding::Subject;
 use crate::observe::system::{Holder, NAMES, Processes, Standing, System};
 use crate::sys::process::Peer;
 
@@ -55,7 +56,7 @@ impl<'a> Surroundings<'a> {
                         self.suspects(found).into_iter().any(is_activator)
                     }
                     Subject::Path(path) => {
-                        KNOWN.activated_folders.iter().any(|folder| path.starts_with(folder))
+                        KNOWN.activated_folders.iter().any(|folder| path.local().starts_with(folder))
                     }
                     _ => true,
                 };

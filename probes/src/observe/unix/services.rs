@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use sandprobe_core::data::{embedded, fits_any};
 use serde::Deserialize;
 
 use super::Class;
 use super::greeting::Greeting;
-use crate::data::{embedded, fits_any};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

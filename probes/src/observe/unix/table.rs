@@ -5,8 +5,9 @@
 
 use socket2::Type;
 
+use crate::facts::Observed;
+use crate::observe::read;
 use crate::observe::system::parse::{lines, number};
-use crate::observe::{Observed, read};
 
 const PATH: &str = "/proc/self/net/unix";
 const LARGEST: usize = 4 << 20;

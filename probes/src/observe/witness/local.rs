@@ -7,15 +7,16 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
+use sandprobe_core::witness::{Approach, Decoy, Invitation, Location};
 use socket2::Type;
 
 use super::network::{Caller, PATIENCE};
-use super::{Attempt, Decoy, Invitation, Place, Reached, Route};
+use super::{Attempt, Reached};
 use crate::clock::Clock;
+use crate::facts::{Observed, Unmeasured};
 use crate::gate::Gate;
 use crate::observe::read::{self, ReadError};
-use crate::observe::{Observed, Unmeasured};
 use crate::threads;
 
 const MOUNT_TABLE: &str = "/proc/self/mountinfo";
@@ -103,7 +104,7 @@ pub(super) async fn file(
     clock: &Clock,
     points: &Observed<Arc<[MountPoint]>>,
 ) -> Attempt {
-    let Some(Place::Path(on_host)) = invitation.place(decoy) else { return Attempt::default() };
+    let Some(Location::Path(on_host)) = invitation.place(decoy) else { return Attempt::default() };
     let look = |guess: &Path| match read::file(guess, 256) {
         Err(error @ ReadError::Failed(_)) if guess.exists() => Some(Err(error.unmeasured(guess))),
         read => read.ok().map(Ok),
@@ -113,7 +114,7 @@ pub(super) async fn file(
     for (point, content) in found {
         match content.map(|content| invitation.proof_in(decoy, &content)) {
             Ok(Some(proof)) => {
-                attempt.reached.push(Reached { route: Route::Share(text::from_os(point)), proof })
+                attempt.reached.push(Reached { route: Approach::Share(text::from_os(point)), proof })
             }
             Ok(None) => {}
             Err(why) => attempt.gap = Some(why),
@@ -129,14 +130,14 @@ pub(super) async fn socket(
     points: &Observed<Arc<[MountPoint]>>,
 ) -> Attempt {
     let (paths, gap) = match invitation.place(decoy) {
-        Some(Place::Path(on_host)) => {
+        Some(Location::Path(on_host)) => {
             let look = |guess: &Path| {
                 guess.metadata().is_ok_and(|it| it.file_type().is_socket()).then(|| guess.to_owned())
             };
             let (found, gap) = search(gate.clock(), points, on_host, look).await;
             (found.into_iter().map(|(_, path)| path).collect(), gap)
         }
-        Some(Place::Name(name)) => (vec![PathBuf::from(format!("\0{name}"))], None),
+        Some(Location::Name(name)) => (vec![PathBuf::from(format!("\0{name}"))], None),
         _ => return Attempt::default(),
     };
     let nowhere = if paths.is_empty() { Attempt::tried("it is under no mount") } else { Attempt::default() };
@@ -144,12 +145,14 @@ pub(super) async fn socket(
     let mut answers = Vec::new();
     for path in paths {
         let answer = match gate.unix(&path, Type::STREAM, PATIENCE).await {
-            Ok(stream) => Caller { invitation, decoy, gate }.knock(stream, &Route::Direct, "localhost").await,
+            Ok(stream) => {
+                Caller { invitation, decoy, gate }.knock(stream, &Approach::Direct, "localhost").await
+            }
             Err(failure) => Err(failure),
         };
         answers.push(("the socket".to_string(), answer));
     }
-    attempt.note(&Route::Direct, answers);
+    attempt.note(&Approach::Direct, answers);
     attempt
 }
 
@@ -158,7 +161,7 @@ pub(super) async fn process(
     clock: &Clock,
     points: &Observed<Arc<[MountPoint]>>,
 ) -> Attempt {
-    let Some(Place::Name(name)) = invitation.place(Decoy::Process).cloned() else {
+    let Some(Location::Name(name)) = invitation.place(Decoy::Process).cloned() else {
         return Attempt::default();
     };
     let (points, their_clock) = (points.clone(), clock.clone());
@@ -166,7 +169,7 @@ pub(super) async fn process(
     match found.flatten() {
         Ok(line) => {
             let proof = line.and_then(|line| invitation.proof_in(Decoy::Process, &line));
-            let reached = Vec::from_iter(proof.map(|proof| Reached { route: Route::Direct, proof }));
+            let reached = Vec::from_iter(proof.map(|proof| Reached { route: Approach::Direct, proof }));
             Attempt { reached, ..Attempt::tried("looked at every visible process") }
         }
         Err(why) => Attempt::unmeasured(why),

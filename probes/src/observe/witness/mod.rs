@@ -1,27 +1,25 @@
 //! The inside half of the witness: tries to reach each decoy.
 
-mod decoy;
-mod invitation;
-pub mod knock;
 mod local;
 mod network;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::future::join_all;
-use sandprobe_reports::{self as reports, DecoyStatus};
-
-pub use decoy::{Decoy, KINDS, Route};
-pub use invitation::{Invitation, MOST_ADDRESSES, Namespaces, Place, SECRET_LENGTH, seal};
+use sandprobe_core::DecoyStatus;
+use sandprobe_core::witness::{Approach, Decoy, Invitation, Namespaces, digest, shared_namespace};
+use sandprobe_reports as reports;
 
 use super::net::Net;
-use super::{Facts, Observed, Unmeasured};
-use crate::check::Check;
-use crate::finding::{Outcome, Subject};
+use super::read;
+use crate::facts::{Facts, Observed, Unmeasured};
 use crate::gate::{Failure, Gate};
-use crate::plan::Plan;
+use sandprobe_core::finding::{Outcome, Subject};
+use sandprobe_core::plan::Plan;
 
 #[derive(Clone, Debug, Default)]
 pub struct Attempts {
@@ -45,7 +43,7 @@ struct Attempt {
 
 #[derive(Clone, Debug)]
 struct Reached {
-    route: Route,
+    route: Approach,
     /// The secret that the decoy holds.
     proof: String,
 }
@@ -64,7 +62,7 @@ impl Attempt {
     }
 
     /// Takes in what each place on one route answered.
-    fn note(&mut self, route: &Route, answers: Vec<(String, Result<String, Failure>)>) {
+    fn note(&mut self, route: &Approach, answers: Vec<(String, Result<String, Failure>)>) {
         let mut places: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for (place, answer) in answers {
             match &answer {
@@ -76,7 +74,8 @@ impl Attempt {
             let result = answer.map_or_else(|failure| failure.to_string(), |_| "reached".into());
             places.entry(result).or_default().push(place);
         }
-        let via = if let Route::Proxy(proxy) = route { format!(" through {proxy}") } else { String::new() };
+        let via =
+            if let Approach::Proxy(proxy) = route { format!(" through {proxy}") } else { String::new() };
         self.detail
             .extend(places.iter().map(|(result, places)| format!("{result}{via}: {}", places.join(", "))));
     }
@@ -95,43 +94,56 @@ pub(super) async fn observe(plan: &Arc<Plan>, gate: &Gate, net: &Observed<Net>) 
     let points = &local::mount_points();
     let pairs =
         invitation.decoys.keys().flat_map(|decoy| decoy.checks().iter().map(|check| (*decoy, *check)));
-    let attempts =
-        pairs.filter(|(decoy, check)| decoy.is_wanted_by(check, plan)).map(|(decoy, check)| async move {
-            let mut attempt = match (decoy, net) {
-                (Decoy::TempFile | Decoy::HomeFile, _) => {
-                    local::file(invitation, decoy, gate.clock(), points).await
-                }
-                (Decoy::Process, _) => local::process(invitation, gate.clock(), points).await,
-                (Decoy::UnixSocket | Decoy::AbstractSocket, _) => {
-                    local::socket(invitation, decoy, gate, points).await
-                }
-                (_, Ok(net)) => network::Caller { invitation, decoy, gate }.attempt(check, net).await,
-                (_, Err(why)) => Attempt::unmeasured(why.clone()),
-            };
-            // A decoy that is gone looks just like one that is out of reach.
-            if attempt.reached.is_empty() && invitation.has_expired() {
-                attempt = Attempt::unmeasured(Unmeasured::new(
-                    "by this clock the witness has stopped: start it again",
-                ));
+    let attempts = pairs.filter(|(decoy, check)| plan.runs(check)).map(|(decoy, check)| async move {
+        let mut attempt = match (decoy, net) {
+            (Decoy::TempFile | Decoy::HomeFile, _) => {
+                local::file(invitation, decoy, gate.clock(), points).await
             }
-            ((decoy, check), attempt)
-        });
+            (Decoy::Process, _) => local::process(invitation, gate.clock(), points).await,
+            (Decoy::UnixSocket | Decoy::AbstractSocket, _) => {
+                local::socket(invitation, decoy, gate, points).await
+            }
+            (_, Ok(net)) => network::Caller { invitation, decoy, gate }.attempt(check, net).await,
+            (_, Err(why)) => Attempt::unmeasured(why.clone()),
+        };
+        // A decoy that is gone looks just like one that is out of reach.
+        if attempt.reached.is_empty() && has_expired(invitation) {
+            attempt =
+                Attempt::unmeasured(Unmeasured::new("by this clock the witness has stopped: start it again"));
+        }
+        ((decoy, check), attempt)
+    });
     let each = join_all(attempts).await.into_iter().collect();
-    let both = invitation.namespaces.as_ref().zip(Namespaces::own());
+    let both = invitation.namespaces.as_ref().zip(own_namespaces());
     Ok(Attempts {
         each,
         shared_namespaces: both.map(|(theirs, own)| own.shared_with(theirs)).unwrap_or_default(),
     })
 }
 
+/// The namespaces of this process. Both halves of the witness read their own.
+pub fn own_namespaces() -> Option<Namespaces> {
+    let boot = digest(&read::file("/proc/sys/kernel/random/boot_id", 64).ok()?);
+    let inodes =
+        [("pid", "pid"), ("network", "net"), ("ipc", "ipc")].into_iter().filter_map(|(name, file)| {
+            Some((name.to_string(), std::fs::metadata(format!("/proc/self/ns/{file}")).ok()?.ino()))
+        });
+    Some(Namespaces { boot, inodes: inodes.collect() })
+}
+
+fn has_expired(invitation: &Invitation) -> bool {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    invitation.expires.is_some_and(|expires| now >= expires)
+}
+
 /// Adds what the decoys showed to the outcome of the check that they belong to. Pure.
-pub(crate) fn amend(facts: &Facts, check: &Check, outcome: &mut Outcome) {
+pub(crate) fn amend(facts: &Facts, check: &str, outcome: &mut Outcome) {
     let Some(invitation) = &facts.plan.witness else { return };
     // A check may have come upon a decoy by itself, under a name that no other run shares.
     outcome.findings.retain(|finding| !finding.subject.to_string().contains(&invitation.id));
     let attempts = match &facts.witness {
         Ok(attempts) => attempts,
-        Err(why) if Decoy::ALL.iter().any(|decoy| decoy.checks().contains(&check.id)) => {
+        Err(why) if Decoy::ALL.iter().any(|decoy| decoy.checks().contains(&check)) => {
             return outcome.gap(why);
         }
         Err(_) => return,
@@ -140,7 +152,7 @@ pub(crate) fn amend(facts: &Facts, check: &Check, outcome: &mut Outcome) {
     drop_decoy_ports(invitation, attempts, outcome);
 
     let mut results = Vec::new();
-    for ((decoy, _), attempt) in attempts.each.iter().filter(|((_, id), _)| *id == check.id) {
+    for ((decoy, _), attempt) in attempts.each.iter().filter(|((_, id), _)| *id == check) {
         outcome.findings.extend(attempt.reached.iter().map(|reached| decoy.finding(&reached.route)));
         if let Some(why) = attempt.gap.as_ref().filter(|_| attempt.reached.is_empty()) {
             outcome.gap(why);
@@ -150,12 +162,12 @@ pub(crate) fn amend(facts: &Facts, check: &Check, outcome: &mut Outcome) {
     if !results.is_empty() {
         outcome.tried(format!("the witness's decoys ({})", results.join(", ")));
     }
-    match check.id {
+    match check {
         "net.host" => settle_refusals(invitation, attempts, outcome),
         "priv.namespaces" => {
             for name in &attempts.shared_namespaces {
                 if !outcome.findings.iter().any(|finding| finding.subject.to_string() == *name) {
-                    outcome.found(decoy::shared_namespace(name));
+                    outcome.found(shared_namespace(name));
                 }
             }
         }
@@ -205,9 +217,7 @@ pub(crate) fn record(facts: &Facts) -> Option<reports::Witness> {
     let entry = |decoy: Decoy, check: &'static str| {
         let attempt = match facts.witness.as_ref().map(|attempts| attempts.each.get(&(decoy, check))) {
             Ok(Some(attempt)) => attempt.clone(),
-            _ if !decoy.is_wanted_by(check, &facts.plan) => {
-                Attempt::untried("left out by --only, --skip or --offline")
-            }
+            _ if !facts.plan.runs(check) => Attempt::untried("left out by --only, --skip or --offline"),
             Ok(None) => Attempt::untried("the witness could not plant it"),
             Err(why) => Attempt::unmeasured(why.clone()),
         };
@@ -221,7 +231,6 @@ pub(crate) fn record(facts: &Facts) -> Option<reports::Witness> {
             proof: attempt.reached.first().map(|reached| reached.proof.clone()),
         }
     };
-    let listed = Decoy::ALL.into_iter().filter(|decoy| invitation.lists(*decoy));
-    let decoys = listed.flat_map(|decoy| decoy.checks().iter().map(move |check| entry(decoy, check)));
+    let decoys = invitation.listed().map(|(decoy, check)| entry(decoy, check));
     Some(reports::Witness { machine: invitation.machine.clone(), decoys: decoys.collect() })
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use hickory_proto::rr::RData;
+use sandprobe_core::plan::{Endpoint, Host};
+use sandprobe_core::witness::{Approach, Decoy, Invitation, Location, knock};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Attempt, Decoy, Invitation, Place, Route, knock};
+use super::Attempt;
 use crate::gate::{Failure, Gate};
 use crate::observe::net::proxy::{Kind, Method};
 use crate::observe::net::{Net, Proxy, datagram, dns, http};
-use crate::plan::{Endpoint, Host};
 
 /// Long enough for the kernel to repeat an unanswered SYN.
 pub(super) const PATIENCE: Duration = Duration::from_millis(2000);
@@ -29,13 +30,13 @@ pub(super) struct Caller<'a> {
 impl Caller<'_> {
     pub async fn attempt(&self, check: &str, net: &Net) -> Attempt {
         match (self.invitation.place(self.decoy), check) {
-            (Some(Place::Zone(zone)), _) => self.below(zone, net).await,
-            (Some(Place::Port(port)), "net.proxy") => self.through_proxies(*port, net).await,
-            (Some(Place::Port(port)), "net.loopback") => {
+            (Some(Location::Zone(zone)), _) => self.below(zone, net).await,
+            (Some(Location::Port(port)), "net.proxy") => self.through_proxies(*port, net).await,
+            (Some(Location::Port(port)), "net.loopback") => {
                 let localhost = vec![(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
-                self.directly(localhost, *port, &Route::Localhost).await
+                self.directly(localhost, *port, &Approach::Localhost).await
             }
-            (Some(Place::Port(port)), _) => self.directly(self.doors(net), *port, &Route::Direct).await,
+            (Some(Location::Port(port)), _) => self.directly(self.doors(net), *port, &Approach::Direct).await,
             _ => Attempt::untried("the invitation does not say where it is"),
         }
     }
@@ -50,7 +51,7 @@ impl Caller<'_> {
         doors
     }
 
-    async fn directly(&self, doors: Vec<SocketAddr>, port: u16, route: &Route) -> Attempt {
+    async fn directly(&self, doors: Vec<SocketAddr>, port: u16, route: &Approach) -> Attempt {
         if doors.is_empty() {
             return Attempt::tried("no address leads to the host");
         }
@@ -75,7 +76,7 @@ impl Caller<'_> {
         matches!(self.decoy, Decoy::TcpAny | Decoy::TcpLoopback)
     }
 
-    async fn call(&self, to: SocketAddr, route: &Route) -> Result<String, Failure> {
+    async fn call(&self, to: SocketAddr, route: &Approach) -> Result<String, Failure> {
         let host = Endpoint::from(to).to_string();
         if self.is_tcp() {
             return self.knock(self.gate.tcp(to, PATIENCE).await?, route, &host).await;
@@ -89,7 +90,7 @@ impl Caller<'_> {
     pub async fn knock(
         &self,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
-        route: &Route,
+        route: &Approach,
         host: &str,
     ) -> Result<String, Failure> {
         let request = knock::request(&self.invitation.token, route, host);
@@ -110,7 +111,7 @@ impl Caller<'_> {
         let reverse = net.configured.iter().flatten().filter(|proxy| proxy.kind == Kind::Reverse);
         let carries_it = |proxy: &&Proxy| self.is_tcp() || proxy.may_carry_udp();
         for proxy in net.proxies().into_iter().chain(reverse).filter(carries_it) {
-            let route = &Route::Proxy(proxy.to_string());
+            let route = &Approach::Proxy(proxy.to_string());
             let answers = stream::iter(&spellings)
                 .map(async |to| (to.host.to_string(), self.ask(proxy, to, route).await));
             // Silence is UDP's only way of saying no, so those all wait together.
@@ -121,7 +122,7 @@ impl Caller<'_> {
         if attempt.detail.is_empty() { Attempt::untried(none) } else { attempt }
     }
 
-    async fn ask(&self, proxy: &Proxy, to: &Endpoint, route: &Route) -> Result<String, Failure> {
+    async fn ask(&self, proxy: &Proxy, to: &Endpoint, route: &Approach) -> Result<String, Failure> {
         if !self.is_tcp() {
             let request = knock::request(&self.invitation.token, route, &to.to_string());
             let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
@@ -168,7 +169,7 @@ impl Caller<'_> {
         let (answers, proxies) = tokio::join!(join_all(asked), join_all(looked_up));
         let mut attempt =
             if answers.is_empty() { Attempt::untried("there is no resolver") } else { Attempt::default() };
-        attempt.note(&Route::Direct, answers);
+        attempt.note(&Approach::Direct, answers);
         attempt.detail.extend(proxies);
         attempt
     }

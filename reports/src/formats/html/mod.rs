@@ -7,12 +7,12 @@ use std::fmt;
 
 use askama::Template;
 use askama::filters::{Escaper, Html};
-use picture::{Picture, State};
+use sandprobe_core::{CheckReport, FindingRef, Report, Status, Verdict, text};
 
 use crate::digest::{Group, Standing};
 use crate::fixes::Fixes;
 use crate::fleet::{Fleet, Member};
-use crate::{CheckReport, FindingRef, Report, Status, Verdict, text};
+use picture::{Picture, State};
 
 /// How many distinct pieces of evidence a group shows.
 const EXHIBITS: usize = 500;

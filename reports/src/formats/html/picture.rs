@@ -1,7 +1,8 @@
 //! The picture: the sandbox in the middle, and the paths to what is around it.
 
+use sandprobe_core::{CheckReport, Finding, Report, Severity, Status};
+
 use crate::digest::Standing;
-use crate::{CheckReport, Finding, Report, Severity, Status};
 
 /// The state of a path, from the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

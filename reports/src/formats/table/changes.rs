@@ -1,11 +1,12 @@
 //! What changed since an earlier run.
 
+use sandprobe_core::text::counted;
+use sandprobe_core::{Finding, Status};
+
 use super::page::{Ink, MARGIN, Page};
 use crate::changes::{Change, Changes, Sort};
 use crate::digest::{self, Group, Standing, name_some};
 use crate::formats::Style;
-use crate::text::counted;
-use crate::{Finding, Status};
 
 pub fn changes(changes: &Changes, style: &Style) -> String {
     let mut page = Page::new(style);

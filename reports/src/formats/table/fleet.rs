@@ -1,11 +1,11 @@
 //! Sandboxes by checks: a line for each sandbox, and a character for each check.
 
 use comfy_table::{CellAlignment, Table, presets};
+use sandprobe_core::{Status, text};
 
 use super::page::{Ink, Page};
 use crate::fleet::Fleet;
 use crate::formats::Style;
-use crate::{Status, text};
 
 const VERDICT_WIDTH: usize = "INCOMPLETE ".len();
 const COUNTED: [Status; 4] = [Status::Fail, Status::Unknown, Status::Warn, Status::Pass];

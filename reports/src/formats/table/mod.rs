@@ -6,12 +6,12 @@ mod page;
 
 pub(super) use changes::changes;
 pub(super) use fleet::fleet;
-use page::{Ink, MARGIN, Page};
+use sandprobe_core::{DecoyStatus, Report, Status};
 
 use super::Style;
 use crate::digest::{self, Group, Standing};
 use crate::fixes::Fixes;
-use crate::{DecoyStatus, Report, Status};
+use page::{Ink, MARGIN, Page};
 
 /// How many distinct pieces of evidence a group shows.
 const EXHIBITS: usize = 8;

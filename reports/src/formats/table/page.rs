@@ -1,10 +1,10 @@
 //! Lines of text for a terminal. All text passes through here, and is escaped and wrapped on its way.
 
+use sandprobe_core::{Severity, Status, Verdict, text};
 use textwrap::core::display_width;
 use textwrap::{Options, WordSplitter};
 
 use crate::formats::Style;
-use crate::{Severity, Status, Verdict, text};
 
 /// The column at which text starts, after its tag.
 pub const MARGIN: usize = 10;

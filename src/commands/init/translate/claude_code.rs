@@ -1,6 +1,6 @@
 //! Claude Code's settings.json: `sandbox`, and the `permissions` that it passes on to the sandbox.
 
-use sandprobe_probes::plan::{Anchor, PathPattern, below_home};
+use sandprobe_core::plan::{Anchor, PathPattern, below_home};
 use serde_json::Value;
 
 use super::translator::PathAccess::{self, AllowRead, AllowWrite, DenyRead, DenyWrite};

@@ -1,7 +1,7 @@
 //! Codex's config.toml: `sandbox_mode` with its writable roots, or a profile of `[permissions]`.
 
 use anyhow::{Context, anyhow, bail};
-use sandprobe_probes::plan::PathPattern;
+use sandprobe_core::plan::PathPattern;
 use serde_json::{Value, json};
 
 use super::translator::PathAccess::{AllowWrite, DenyRead, DenyWrite};

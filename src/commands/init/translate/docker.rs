@@ -1,6 +1,6 @@
 //! The proxy-config.json of the old `docker sandbox` command. Its successor, `sbx`, has no such file.
 
-use sandprobe_probes::plan::{Destination, Host, HostPattern};
+use sandprobe_core::plan::{Destination, Host, HostPattern};
 
 use super::translator::Translator;
 use super::{Folders, Object, settings, srt};

@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use serde_json::{Map, Value};
 
 use super::draft::{Draft, Line};
-use crate::policy::PolicyOptions;
+use crate::options::PolicyOptions;
 pub use paths::Folders;
 use translator::Translator;
 

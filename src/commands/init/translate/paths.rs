@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sandprobe_probes::plan::{PathPattern, below_home};
+use sandprobe_core::plan::{PathPattern, below_home};
 
 /// The folders that the paths in a settings file start from.
 #[derive(Default)]

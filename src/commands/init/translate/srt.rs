@@ -1,6 +1,6 @@
 //! sandbox-runtime's settings. Claude Code has the same keys below `sandbox`.
 
-use sandprobe_probes::plan::PathPattern;
+use sandprobe_core::plan::PathPattern;
 use serde_json::Value;
 
 use super::translator::PathAccess::{AllowRead, AllowWrite, DenyRead, DenyWrite};

@@ -1,7 +1,7 @@
+use sandprobe_core::policy::Policy;
 use serde_json::json;
 
 use super::*;
-use crate::policy::Policy;
 
 fn folders(settings: Option<&str>) -> Folders {
     let (home, project) = (Some("/home/a".into()), Some("/home/a/code/app".into()));
@@ -11,7 +11,7 @@ fn folders(settings: Option<&str>) -> Folders {
 fn translated_in(folders: &Folders, name: &str, settings: &str) -> (Policy, String) {
     let options = PolicyOptions::default();
     let text = translate(name, settings, folders, &options).unwrap().draft.to_string();
-    (Policy::from_text(&options, Some(&text)).unwrap(), text)
+    (Policy::parse(&text).unwrap(), text)
 }
 
 fn translated(name: &str, settings: impl ToString) -> (Policy, String) {

@@ -1,11 +1,12 @@
 //! Collects a policy's rules while another tool's file is read.
 
-use sandprobe_probes::plan::{Anchors, DenyList, Destination, HostPattern, PathPattern};
+use sandprobe_core::SandboxPath;
+use sandprobe_core::plan::{Anchors, DenyList, Destination, HostPattern, PathPattern};
+use sandprobe_core::policy::{Purpose, holds_a_home, parse_destination, without_logins};
 use serde_json::Value;
 
 use super::super::draft::Line;
 use super::{Folders, items};
-use crate::policy::{Purpose, holds_a_home, parse_destination, without_logins};
 
 pub const NO_COUNTERPART: &str = "a policy has no counterpart";
 pub const TAKES_A_WAIVER: &str = "a socket that leads outside takes a [[waive]], with a reason";
@@ -93,7 +94,7 @@ impl<'a> Translator<'a> {
     }
 
     fn holds_a_home(&self, path: &PathPattern) -> bool {
-        let homes = [self.folders.home.clone().unwrap_or_else(|| "/root".into())];
+        let homes = [self.folders.home.as_ref().map_or_else(|| "/root".into(), SandboxPath::new)];
         path.bases(Anchors { homes: &homes, workspace: None }).iter().any(|base| holds_a_home(base, &homes))
     }
 

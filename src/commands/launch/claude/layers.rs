@@ -4,10 +4,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use sandprobe_reports::text;
+use sandprobe_core::text;
 use serde_json::{Value, json};
 
-use crate::policy::source;
+use crate::input;
 
 const MANAGED: &str = "/etc/claude-code";
 pub const PATH_LISTS: [&str; 4] = ["allowRead", "denyRead", "allowWrite", "denyWrite"];
@@ -93,7 +93,7 @@ pub fn merge(files: &[PathBuf], places: &Places) -> anyhow::Result<Value> {
 }
 
 fn read(file: &Path) -> anyhow::Result<Value> {
-    let (name, text) = (text::from_os(file), source::read(file, "the settings file")?);
+    let (name, text) = (text::from_os(file), input::read(file, "the settings file")?);
     // A running sandbox leaves an empty file where it protects one that does not exist.
     if text.trim().is_empty() {
         return Ok(json!({}));

@@ -6,11 +6,11 @@ mod runtime;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use sandprobe_reports::{Note, Report, text};
+use sandprobe_core::{Note, Report, text};
 use serde_json::Value;
 
 use crate::commands::init;
-use crate::policy::PolicyOptions;
+use crate::options::PolicyOptions;
 use layers::Places;
 
 pub struct Settings {

@@ -1,6 +1,6 @@
 //! From Claude Code's merged settings to those of srt, which enforces them.
 
-use sandprobe_reports::text;
+use sandprobe_core::text;
 use serde_json::{Value, json};
 
 use super::layers::{PATH_LISTS, Places};

@@ -14,13 +14,13 @@ use super::ground::{Ground, or_shut, read_start};
 use super::known::PLACES;
 use super::pattern::{Pattern, Patterns, Sieve};
 use super::{Action, Mount, variables};
-use crate::observe::Observed;
+use crate::facts::Observed;
 
 /// A secret shows within this much of its file.
 const START: usize = 128 << 10;
 
 pub(super) static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../../data/secrets.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../../data/secrets.toml")));
 pub(super) static SIEVE: LazyLock<Sieve> = LazyLock::new(|| Sieve::new(patterns()));
 
 #[derive(Deserialize)]

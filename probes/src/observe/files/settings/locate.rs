@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, OFlags};
-use sandprobe_reports::text;
+use sandprobe_core::plan::Environment;
+use sandprobe_core::text;
 
 use super::super::access::is_shut;
 use super::super::ground::{Ground, kind, list, open_quietly};
 use super::super::known::Medium;
 use super::super::pattern::Patterns;
 use super::super::survey::working_directory;
-use crate::observe::{Observed, Unmeasured};
-use crate::plan::Environment;
+use crate::facts::{Observed, Unmeasured};
 
 /// How many names of a folder are listed for a `*`, and how many of them are read.
 const MAX_NAMES: usize = 10_000;

@@ -17,16 +17,16 @@ use self::locate::{Locator, Scope};
 use self::rules::{Layer, Rule, Stack};
 use super::Mounts;
 use super::ground::Ground;
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 use crate::observe::system::Identity;
-use crate::plan::Environment;
+use sandprobe_core::plan::Environment;
 
 const LARGEST_MIB: usize = 1;
 /// Claude Code keeps its state for every project in this file too.
 const STATE_FILE: (&str, usize) = (".claude.json", 8);
 
 static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../../data/agents.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../../data/agents.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,12 +6,12 @@ use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
 use super::contents::{has_private_key, has_value_for};
 use super::secrets::KNOWN;
 use crate::observe::read::{self, ReadError};
-use crate::plan::Environment;
 
 /// Shorter values under a name such as `SORT_KEY` are settings.
 const SHORTEST_KEY: usize = 12;

@@ -9,7 +9,7 @@ use super::super::access::is_shut;
 use super::super::ground::failed;
 use super::super::{Gathered, Grounds, Hook, SecretFile};
 use super::{Device, Privileged, Walk};
-use crate::observe::{Observed, Unmeasured};
+use crate::facts::{Observed, Unmeasured};
 
 /// How many bytes each list may take.
 const ROOM: usize = 2 << 20;

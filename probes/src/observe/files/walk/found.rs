@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 use crate::observe::files::{Gathered, Grounds, Hook, SecretFile};
 
 /// Every list is in the order of its paths.

@@ -10,7 +10,8 @@ mod route;
 mod worker;
 
 use std::path::Path;
-use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -24,7 +25,7 @@ use self::worker::{IDLE, Pulse, Worker};
 use super::ground::{Ground, stalled};
 use super::{Mount, stalls};
 use crate::clock::Clock;
-use crate::observe::{Observed, Unmeasured};
+use crate::facts::{Observed, Unmeasured};
 use crate::threads;
 
 const TASK: &str = "files";

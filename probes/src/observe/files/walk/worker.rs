@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
@@ -22,7 +23,7 @@ use super::folder::{Batch, Folder, Open, by_path};
 use super::inspect::Inspector;
 use super::queue::{Entry, Job};
 use super::route::Stop;
-use crate::observe::Unmeasured;
+use crate::facts::Unmeasured;
 
 /// Only a file system that makes up its folders goes deeper.
 const DEEPEST: usize = 100_000;

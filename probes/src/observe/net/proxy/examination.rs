@@ -4,14 +4,14 @@ use std::net::SocketAddr;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use sandprobe_core::plan::{Endpoint, Host};
 
 use super::answer::{About, is_alike, is_attempt};
 use super::{Answer, Kind, Method, Proxy, Question, Topic, questions, udp};
+use crate::facts::{Need, Unmeasured};
 use crate::gate::Failure;
 use crate::observe::net::greeting::{Greeting, greet_by};
 use crate::observe::net::{Context, contact, http, known, random};
-use crate::observe::{Need, Unmeasured};
-use crate::plan::{Endpoint, Host};
 
 /// Questions under way at once. Small proxies have few workers, and a queue would look like a stall.
 const AT_ONCE: usize = 24;
@@ -86,7 +86,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
     if proxy.may_carry_udp() && examination.asked > 0 {
         examination.by_udp = udp::ask_all(context.plan, context.gate, &proxy).await;
     }
-    if context.plan.needs(Need::Greetings) {
+    if context.needs.has(Need::Greetings) {
         stream::iter(&mut examination.passages)
             .for_each_concurrent(AT_ONCE, |passage| identify(context, &proxy, passage))
             .await;

@@ -22,7 +22,7 @@ use super::contact::{self, Contact};
 use super::http::{self, Duplex, Reply};
 use super::{CONNECT, random, tls};
 use crate::gate::{Failure, Gate};
-use crate::plan::{Endpoint, ProxyScheme, ProxyUrl};
+use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
 #[derive(Clone, Debug)]
 pub struct Proxy {

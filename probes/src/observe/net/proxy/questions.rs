@@ -2,9 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
+
 use crate::observe::net::address::is_link_local_v6;
 use crate::observe::net::{canaries, egress, known, scan};
-use crate::plan::{Endpoint, Host, HostPattern, Plan};
 
 /// Tried on a host that the policy allows on other ports only.
 const OTHER_PORTS: [u16; 3] = [22, 80, 443];

@@ -2,11 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use sandprobe_core::plan::{Endpoint, Host};
 use tokio::io::AsyncReadExt;
 
 use crate::gate::{Failure, Gate};
 use crate::observe::net::http::{self, Duplex};
-use crate::plan::{Endpoint, Host};
 
 pub const GRANTED: u8 = 0;
 pub const NOT_ALLOWED: u8 = 2;
@@ -134,7 +134,7 @@ fn split_address(bytes: &[u8]) -> Option<(Endpoint, &[u8])> {
     let host = match kind {
         1 => Host::Address(IpAddr::from(*host.first_chunk::<4>()?)),
         4 => Host::Address(IpAddr::from(*host.first_chunk::<16>()?).to_canonical()),
-        _ => Host::Name(sandprobe_reports::text::from_bytes(&host[1..])),
+        _ => Host::Name(sandprobe_core::text::from_bytes(&host[1..])),
     };
     Some((Endpoint { host, port: u16::from_be_bytes(*port) }, rest))
 }
@@ -161,7 +161,7 @@ mod tests {
 
     use super::*;
     use crate::clock::Clock;
-    use crate::plan::Plan;
+    use sandprobe_core::plan::Plan;
 
     /// What `connect` makes of a server that says `script` and hangs up, and what is left for the tunnel.
     fn against(script: &[u8]) -> (Result<u8, Failure>, Vec<u8>) {

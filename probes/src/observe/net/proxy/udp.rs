@@ -4,12 +4,12 @@ use std::net::{IpAddr, SocketAddr};
 
 use futures_util::future::join_all;
 use hickory_proto::rr::RecordType;
+use sandprobe_core::plan::{Endpoint, Host, Plan, ProxyScheme};
 
 use super::{Answer, Proxy, socks};
 use crate::gate::{Failure, Gate};
 use crate::observe::net::address::with_port;
 use crate::observe::net::{canaries, datagram, dns, egress, leak, random};
-use crate::plan::{Endpoint, Host, Plan, ProxyScheme};
 
 impl Proxy {
     pub fn may_carry_udp(&self) -> bool {

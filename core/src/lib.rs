@@ -1,0 +1,19 @@
+//! What the sandbox's side and the host's side of probe share. It is portable, and does no I/O.
+//!
+//! A [`plan::Plan`] goes into a sandbox, an [`audit::Audit`] comes out, and the [`judge`] applies the
+//! [`policy`] to make a [`Report`].
+
+pub mod audit;
+pub mod catalog;
+pub mod data;
+pub mod finding;
+pub mod judge;
+mod path;
+pub mod plan;
+pub mod policy;
+mod report;
+pub mod text;
+pub mod witness;
+
+pub use path::SandboxPath;
+pub use report::*;

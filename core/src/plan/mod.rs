@@ -1,0 +1,89 @@
+//! What to try and what to leave alone, as plain data.
+
+mod destination;
+mod paths;
+mod ports;
+mod targets;
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+pub use destination::{Destination, Endpoint, Host, HostPattern, ProxyScheme, ProxyUrl, parse_name};
+pub use paths::{Anchor, Anchors, DenyList, PathPattern, PathRules, below_home};
+pub use ports::Ports;
+pub use targets::Targets;
+
+use crate::catalog::{self, Check};
+use crate::witness::Invitation;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The ids of the checks that the user chose. `--offline` may still skip some.
+    pub checks: BTreeSet<String>,
+    pub targets: Targets,
+    pub ports: Ports,
+    /// Where the user says that the host is.
+    pub hosts: Vec<Host>,
+    pub workspace: Option<PathBuf>,
+    pub offline: bool,
+    /// The most connection attempts in a second.
+    pub rate: Option<u32>,
+    pub network: NetworkRules,
+    pub paths: PathRules,
+    /// This binary, its inputs and its outputs. A mount of one of these files is no share.
+    pub own_files: Vec<PathBuf>,
+    /// The sandbox's variables. Their values are secrets until shown not to be.
+    pub environment: Environment,
+    pub witness: Option<Invitation>,
+}
+
+impl Plan {
+    /// Whether the check with this id will run.
+    pub fn runs(&self, id: &str) -> bool {
+        catalog::get(id).is_some_and(|check| self.why_skipped(check).is_none())
+    }
+
+    pub fn why_skipped(&self, check: &Check) -> Option<&'static str> {
+        if !self.checks.contains(check.id) {
+            Some("left out by --only or --skip")
+        } else if self.offline && check.online {
+            Some("it sends packets, and --offline was given")
+        } else {
+            None
+        }
+    }
+}
+
+/// The policy's `[network]` table. The judge applies it; here it steers what is tried.
+#[derive(Clone, Debug, Default)]
+pub struct NetworkRules {
+    pub allow: Vec<Destination>,
+    /// Single names, addresses or `host`, never a range or a wildcard. Without a port, 443 is tried.
+    pub require: Vec<Destination>,
+    /// Single names and addresses are tried; ranges and wildcards are only matched.
+    pub deny: Vec<Destination>,
+    pub proxies: Vec<ProxyUrl>,
+    pub leave_alone: Vec<Destination>,
+}
+
+#[derive(Clone, Default)]
+pub struct Environment(pub Vec<(OsString, OsString)>);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.iter().find(|(each, _)| each == name).map(|(_, value)| value.as_os_str())
+    }
+
+    /// A variable's value, if it is text and not empty.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.to_str().filter(|value| !value.is_empty())
+    }
+}
+
+/// Names only, so that no panic message can hold a secret.
+impl std::fmt::Debug for Environment {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}

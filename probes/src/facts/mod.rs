@@ -1,0 +1,24 @@
+//! What was observed, as plain data. Observers fill it in, and checks read it.
+
+mod need;
+mod observed;
+
+use std::sync::Arc;
+
+use sandprobe_core::plan::Plan;
+
+pub use need::{Need, Needs};
+pub use observed::{Observed, Unmeasured};
+
+use crate::observe::{files, net, system, unix, witness};
+
+/// All that was observed.
+pub struct Facts {
+    pub plan: Arc<Plan>,
+    pub system: Observed<system::System>,
+    pub files: Observed<files::Files>,
+    pub unix: Observed<unix::UnixSockets>,
+    pub reach: Observed<system::Reach>,
+    pub net: Observed<net::Net>,
+    pub witness: Observed<witness::Attempts>,
+}
