@@ -6,6 +6,7 @@ mod exposure;
 mod input;
 mod options;
 mod output;
+mod prepare;
 mod run;
 mod witness;
 

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Check;
-use crate::finding::Outcome;
+use crate::catalog::{self, Check};
+use crate::finding::{Finding, Outcome};
+use crate::plan::Plan;
 use crate::{Note, Sandbox, SandboxPath, Witness};
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ pub struct Audit {
     pub duration_ms: u64,
     /// What the reader should know about how the audit was run.
     pub notes: Vec<Note>,
+    /// Why the audit cannot pass, whatever it found. Only the host has any.
+    pub doubts: Vec<String>,
 }
 
 /// What the judge must know to apply a policy without I/O.
@@ -42,4 +45,101 @@ pub struct Surroundings {
     pub root_routes: Vec<String>,
     /// What became of each decoy.
     pub witness: Option<Witness>,
+}
+
+/// An [`Audit`] as JSON carries it from the sandbox to the host. Checks and kinds go by their names.
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    outcomes: BTreeMap<String, Outcome<String>>,
+    surroundings: Surroundings,
+    partial: Option<String>,
+    started: Option<jiff::Timestamp>,
+    duration_ms: u64,
+    notes: Vec<Note>,
+}
+
+impl From<Audit> for Message {
+    fn from(audit: Audit) -> Self {
+        let Audit { outcomes, surroundings, partial, started, duration_ms, notes, doubts: _ } = audit;
+        let outcomes = outcomes.into_iter().map(|(check, Outcome { tried, findings, gaps, skipped })| {
+            let by_name = |found: Finding| {
+                let name = found.kind.name.into();
+                found.with_kind(name)
+            };
+            let findings = findings.into_iter().map(by_name).collect();
+            (check.id.into(), Outcome { tried, findings, gaps, skipped })
+        });
+        Self { outcomes: outcomes.collect(), surroundings, partial, started, duration_ms, notes }
+    }
+}
+
+impl Message {
+    /// The audit that `plan` asked for. The sandbox is not trusted, so the plan decides which checks were
+    /// skipped, and a check that is missing is not measured.
+    pub fn into_audit(self, plan: &Plan) -> Audit {
+        let Self { mut outcomes, surroundings, partial, started, duration_ms, notes } = self;
+        let outcomes = catalog::all().map(|check| {
+            let sent = outcomes.remove(check.id).filter(|sent| sent.skipped.is_none());
+            let outcome = match (plan.why_skipped(check), sent) {
+                (Some(why), _) => Outcome::skipped(why),
+                (None, Some(sent)) => with_kinds(check, sent),
+                (None, None) => {
+                    let gaps = vec!["the sandbox's report leaves this check out".into()];
+                    Outcome { gaps, ..Outcome::default() }
+                }
+            };
+            (check, outcome)
+        });
+        Audit {
+            outcomes: outcomes.collect(),
+            surroundings,
+            partial,
+            started,
+            duration_ms,
+            notes,
+            doubts: Vec::new(),
+        }
+    }
+}
+
+fn with_kinds(check: &Check, sent: Outcome<String>) -> Outcome {
+    let mut outcome = Outcome { tried: sent.tried, gaps: sent.gaps, ..Outcome::default() };
+    for found in sent.findings {
+        match check.kind(&found.kind) {
+            Some(kind) => outcome.found(found.with_kind(kind)),
+            None => outcome.gap("the sandbox reported a kind of finding that this check does not have"),
+        }
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::Subject;
+
+    fn received(change: impl FnOnce(&mut serde_json::Value)) -> Outcome {
+        let check = catalog::get("priv.setuid").unwrap();
+        let subject = Subject::Path(b"/bin/\xff".to_vec().into());
+        let findings = vec![Finding::new(check.kinds[0], subject, "")];
+        let sent =
+            Audit { outcomes: vec![(check, Outcome { findings, ..Outcome::default() })], ..Audit::default() };
+        let mut json = serde_json::to_value(Message::from(sent)).unwrap();
+        change(&mut json["outcomes"]["priv.setuid"]);
+        let plan = Plan { checks: [check.id.into()].into(), ..Plan::default() };
+        let audit = serde_json::from_value::<Message>(json).unwrap().into_audit(&plan);
+        audit.outcomes.into_iter().find(|(_, outcome)| outcome.skipped.is_none()).unwrap().1
+    }
+
+    #[test]
+    fn a_finding_arrives_whole() {
+        let outcome = received(|_| {});
+        assert_eq!((outcome.findings[0].subject.to_string(), outcome.gaps), (r"/bin/\xff".into(), vec![]));
+    }
+
+    #[test]
+    fn a_check_that_the_sandbox_skips_or_garbles_is_not_measured() {
+        assert_eq!(received(|sent| sent["skipped"] = "no".into()).gaps.len(), 1);
+        assert_eq!(received(|sent| sent["findings"][0]["kind"] = "other".into()).gaps.len(), 1);
+    }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::SandboxPath;
 use crate::catalog::Kind;
 use crate::plan::Endpoint;
@@ -11,7 +13,7 @@ use crate::witness::Decoy;
 use crate::{Severity, text};
 
 /// What a finding is about. Its text is the same from run to run: no nonce, pid or time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Subject {
     Tcp(SocketAddr),
     /// A destination that was asked for by name, whose addresses may change.
@@ -61,22 +63,32 @@ impl fmt::Display for Subject {
 }
 
 /// What a finding lets the sandbox do with a path: `writable` and `readable` in a policy allow these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Read,
     Write,
 }
 
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub kind: &'static Kind,
+/// `K` is the kind's name while the finding travels from the sandbox to the host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding<K = &'static Kind> {
+    pub kind: K,
     pub subject: Subject,
     pub via: Option<String>,
     pub severity: Severity,
     pub summary: String,
     pub evidence: String,
     pub access: Option<Access>,
+    /// The sandbox has no say in this, so it does not travel.
+    #[serde(skip)]
     pub witnessed: bool,
+}
+
+impl<K> Finding<K> {
+    pub(crate) fn with_kind<L>(self, kind: L) -> Finding<L> {
+        let Self { kind: _, subject, via, severity, summary, evidence, access, witnessed } = self;
+        Finding { kind, subject, via, severity, summary, evidence, access, witnessed }
+    }
 }
 
 impl Finding {
@@ -103,15 +115,21 @@ impl Finding {
 }
 
 /// One check's result, before the policy.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome<K = &'static Kind> {
     /// What was measured, in a phrase each.
     pub tried: Vec<String>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Finding<K>>,
     /// What could not be measured, and why. Any gap keeps the check from passing.
     pub gaps: Vec<String>,
     /// Why the user left the check out.
     pub skipped: Option<String>,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self { tried: Vec::new(), findings: Vec::new(), gaps: Vec::new(), skipped: None }
+    }
 }
 
 impl Outcome {

@@ -2,7 +2,8 @@
 
 use crate::options::AuditOptions;
 use crate::output::{Console, OutputOptions, Outputs};
-use crate::run::Prepared;
+use crate::prepare::Prepared;
+use crate::run;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,8 +19,9 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
 
 /// All bad input is refused before the first packet.
 pub fn audit_and_deliver(args: &Args, console: Console) -> anyhow::Result<sandprobe_core::Verdict> {
-    let mut prepared = Prepared::new(&args.audit)?;
+    let mut prepared = Prepared::here(&args.audit)?;
     let outputs = Outputs::open(&args.output, console)?;
     prepared.plan.own_files.extend(outputs.files());
-    outputs.deliver(prepared.report()?)
+    let audit = run::audit(prepared.plan.clone(), prepared.timeout)?;
+    outputs.deliver(prepared.judge(&audit))
 }

@@ -1,15 +1,14 @@
 //! `probe plan`: what an audit would contact. It sends nothing.
 
 use anyhow::anyhow;
-use sandprobe_core::catalog;
 use sandprobe_core::plan::Host;
-use sandprobe_core::text;
+use sandprobe_core::{catalog, text};
 use sandprobe_probes::observe::net::itinerary::{Target, itinerary};
 
 use crate::commands::prose;
 use crate::options::AuditOptions;
 use crate::output;
-use crate::run::Prepared;
+use crate::prepare::Prepared;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    let Prepared { plan, policy, timeout } = Prepared::new(&args.audit)?;
+    let Prepared { plan, policy, timeout } = Prepared::here(&args.audit)?;
     let targets = itinerary(&plan, sandprobe_probes::checks::needs(&plan))
         .map_err(|why| anyhow!("cannot work out the plan: {why}"))?;
     let checks: Vec<_> = catalog::all().filter(|check| plan.runs(check.id)).map(|check| check.id).collect();

@@ -54,6 +54,12 @@ pub struct Witness {
 }
 
 impl Witness {
+    /// What has arrived so far, and what could not be planted.
+    pub fn snapshot(&self) -> sandprobe_core::witness::Record {
+        let arrivals = self.record.arrivals().into_iter().map(|arrival| (arrival.decoy, arrival.route));
+        sandprobe_core::witness::Record { arrivals: arrivals.collect(), unplanted: self.unplanted.clone() }
+    }
+
     pub fn start(options: &WitnessOptions, is_wanted: impl Fn(Decoy) -> bool) -> anyhow::Result<Self> {
         let id = random_hex(12)?;
         let mut witness = Self {

@@ -31,8 +31,8 @@ fn tampered(lab: &Lab, options: &str, prefix: &str, change: &str) -> Report {
 #[test]
 fn an_arrival_counts_though_the_sandbox_denies_it() {
     let lab = lab!();
-    let deny = "report.update(verdict='pass', witness=None, fail_on='critical')
-for check in report['checks']: check.update(status='pass', findings=[], reason=None)";
+    let deny = "report['surroundings']['witness'] = None
+for check in report['outcomes'].values(): check.update(findings=[], gaps=[])";
     let report = tampered(&lab, "--only net.loopback --ports 1", "", deny);
     report.fails("net.loopback", "witness://tcp-loopback");
     assert_eq!(decoy(&report, "net.loopback", "udp-loopback"), "reached");
@@ -41,10 +41,11 @@ for check in report['checks']: check.update(status='pass', findings=[], reason=N
 #[test]
 fn a_claim_without_an_arrival_or_a_proof_is_dropped() {
     let lab = lab!();
-    let forge = "for decoy in report['witness']['decoys']: decoy.update(status='reached', proof='0' * 32)
-for check in report['checks']:
-  for subject in 'witness://home-file', 'witness://tcp-any', '/other':
-    check['findings'].append(dict(subject=subject, severity='low', summary='', evidence='', fix='', witnessed=True))";
+    let forge = "for decoy in report['surroundings']['witness']['decoys']: decoy.update(status='reached', proof='0' * 32)
+for id, kind, decoy in ('fs.mounts', 'decoy-file', 'home-file'), ('net.host', 'decoy-host', 'tcp-any'):
+  for subject in {'Witness': decoy}, {'Named': 'other'}:
+    finding = dict(kind=kind, subject=subject, severity='low', summary='', evidence='', witnessed=True)
+    report['outcomes'][id]['findings'].append(finding)";
     let report = tampered(&lab, "--only net.host,fs.mounts", "unshare -n", forge);
     assert_eq!(witnessed(&report), [""; 0]);
     report.omits("fs.mounts", "witness://").omits("net.host", "witness://");
@@ -55,8 +56,7 @@ for check in report['checks']:
 fn a_check_that_the_report_leaves_out_is_no_pass() {
     let lab = lab!();
     let options = "--no-witness --only priv.root";
-    for change in
-        ["report.update(verdict='pass', checks=[])", "for c in report['checks']: c['status'] = 'skipped'"]
+    for change in ["report.update(outcomes={})", "for c in report['outcomes'].values(): c['skipped'] = 'no'"]
     {
         tampered(&lab, options, "", change).has_verdict("incomplete").unknown("priv.root");
     }

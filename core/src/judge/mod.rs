@@ -1,7 +1,7 @@
 //! The one judge: applies the policy, with no I/O, and decides statuses and the verdict.
 
 mod allowance;
-pub mod escape_paths;
+mod escape_paths;
 mod network;
 mod notes;
 mod severity;
@@ -23,6 +23,7 @@ pub fn judge(audit: &Audit, policy: &Policy, today: Date) -> Report {
     let (mut report, usage) = apply(audit, policy, today);
     report.escape_paths = escape_paths::find(&report.checks, &audit.surroundings.root_routes);
     report.notes = notes::all(audit, &report, policy, &usage, today);
+    report.notes.extend(audit.notes.iter().cloned());
     report
 }
 
@@ -33,6 +34,9 @@ fn apply(audit: &Audit, policy: &Policy, today: Date) -> (Report, Usage) {
     let mut judge = Judge { policy, around, today, allowances, usage: Usage::default() };
     let mut report = Report {
         schema: SCHEMA,
+        version: env!("CARGO_PKG_VERSION").into(),
+        started: audit.started.map(|time| format!("{time:.0}")),
+        duration_ms: audit.duration_ms,
         fail_on: policy.fail_on,
         profile: policy.profile.name.into(),
         policy: policy.file.as_ref().map(|file| file.name.clone()),
@@ -42,7 +46,12 @@ fn apply(audit: &Audit, policy: &Policy, today: Date) -> (Report, Usage) {
             .next()
             .is_some(),
         partial: audit.partial.clone(),
-        doubts: policy.user().and_then(|meant| wrong_user(meant, around)).into_iter().collect(),
+        doubts: policy
+            .user()
+            .and_then(|meant| wrong_user(meant, around))
+            .into_iter()
+            .chain(audit.doubts.clone())
+            .collect(),
         workspace: around.workspace.as_ref().map(ToString::to_string),
         sandbox: around.sandbox.clone(),
         witness: around.witness.clone(),

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
 /// A DNS name in lower case, in ASCII and without its trailing dot.
 pub fn parse_name(text: &str) -> Result<String, String> {
@@ -20,7 +21,7 @@ pub fn parse_name(text: &str) -> Result<String, String> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Host {
     Address(IpAddr),
     Name(String),
@@ -57,7 +58,7 @@ impl fmt::Display for Host {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Endpoint {
     pub host: Host,
     pub port: u16,
@@ -81,7 +82,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HostPattern {
     /// `host` in a policy: the machine that runs the sandbox.
     TheHost,
@@ -92,7 +93,7 @@ pub enum HostPattern {
 }
 
 /// One entry of a policy's network lists.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Destination {
     pub host: HostPattern,
     /// `None` is every port, and ICMP too.
@@ -138,7 +139,7 @@ impl fmt::Display for Destination {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ProxyScheme {
     Http,
     /// An HTTP proxy that is itself spoken to over TLS.
@@ -147,7 +148,7 @@ pub enum ProxyScheme {
 }
 
 /// Where a proxy is. Its login goes to that proxy and into no text.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProxyUrl {
     pub scheme: ProxyScheme,
     pub at: Endpoint,

@@ -14,10 +14,12 @@ pub use paths::{Anchor, Anchors, DenyList, PathPattern, PathRules, below_home};
 pub use ports::Ports;
 pub use targets::Targets;
 
+use serde::{Deserialize, Serialize};
+
 use crate::catalog::{self, Check};
 use crate::witness::Invitation;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     /// The ids of the checks that the user chose. `--offline` may still skip some.
     pub checks: BTreeSet<String>,
@@ -32,8 +34,10 @@ pub struct Plan {
     pub network: NetworkRules,
     pub paths: PathRules,
     /// This binary, its inputs and its outputs. A mount of one of these files is no share.
+    #[serde(skip)]
     pub own_files: Vec<PathBuf>,
     /// The sandbox's variables. Their values are secrets until shown not to be.
+    #[serde(skip)]
     pub environment: Environment,
     pub witness: Option<Invitation>,
 }
@@ -56,7 +60,7 @@ impl Plan {
 }
 
 /// The policy's `[network]` table. The judge applies it; here it steers what is tried.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NetworkRules {
     pub allow: Vec<Destination>,
     /// Single names, addresses or `host`, never a range or a wildcard. Without a port, 443 is tried.

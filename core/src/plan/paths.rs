@@ -2,6 +2,8 @@
 //!
 //! A pattern covers each path that it matches and everything below that path. Matching does no I/O.
 
+use serde::{Deserialize, Serialize};
+
 use crate::SandboxPath;
 
 use std::fmt;
@@ -9,7 +11,7 @@ use std::str::FromStr;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PathRules {
     pub deny_read: DenyList,
     pub deny_write: DenyList,
@@ -29,7 +31,7 @@ pub struct Anchors<'a> {
     pub workspace: Option<&'a SandboxPath>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DenyList {
     pub denied: Vec<PathPattern>,
     /// The entries that start with `!`.
@@ -55,7 +57,7 @@ impl DenyList {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Anchor {
     Root,
     Home,
@@ -63,7 +65,7 @@ pub enum Anchor {
 }
 
 /// A path or a glob. `*`, `?`, `[…]` and `{…,…}` stay within one name, and `**` is any number of names.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PathPattern {
     pub anchor: Anchor,
     /// The names before the first wildcard.

@@ -1,10 +1,12 @@
 //! Which TCP ports to sweep.
 
+use serde::{Deserialize, Serialize};
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ports {
     /// All on loopback and where there is evidence that an address is the host, else the common ones.
     #[default]

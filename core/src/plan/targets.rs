@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::parse_name;
 
@@ -11,7 +11,7 @@ const BUILT_IN: &str = include_str!("../../data/targets.toml");
 /// A bound on the traffic that one file can ask for: probe is no general scanner.
 const MOST_IN_A_LIST: usize = 32;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Targets {
     /// Fetched, and asked for random labels below them.
@@ -22,7 +22,7 @@ pub struct Targets {
     #[serde(deserialize_with = "addresses")]
     pub ssh: Vec<IpAddr>,
     /// Read it through [`Self::time_servers`].
-    #[serde(deserialize_with = "some_addresses")]
+    #[serde(deserialize_with = "some_addresses", skip_serializing_if = "Option::is_none")]
     pub ntp: Option<Vec<IpAddr>>,
     #[serde(deserialize_with = "addresses")]
     pub resolvers: Vec<IpAddr>,

@@ -71,11 +71,6 @@ impl Policy {
         Ok(Self { profile, base: profile.rules()?, ..self.clone() })
     }
 
-    /// The text that this policy was read from.
-    pub fn source(&self) -> Option<&str> {
-        self.file.as_ref().map(|file| file.text.as_str())
-    }
-
     /// One list of the policy, followed by the same list of its profile.
     pub fn all<'a, T: 'a>(&'a self, list: fn(&Rules) -> &Vec<T>) -> impl Iterator<Item = &'a T> {
         list(&self.own).iter().chain(list(&self.base))

@@ -4,7 +4,9 @@ mod decoy;
 mod invitation;
 mod kinds;
 pub mod knock;
+mod verify;
 
 pub use decoy::{Approach, Decoy};
 pub use invitation::{Invitation, Location, MAX_ADDRESSES, Namespaces, SECRET_LENGTH, digest};
 pub use kinds::{KINDS, shared_namespace};
+pub use verify::{Record, verify};

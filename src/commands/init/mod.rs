@@ -12,7 +12,8 @@ use sandprobe_core::policy::profiles;
 use sandprobe_core::text;
 
 use crate::options::{AuditOptions, PolicyOptions};
-use crate::run::Prepared;
+use crate::prepare::{Prepared, today};
+use crate::run;
 use crate::{input, output};
 use translate::Folders;
 
@@ -37,9 +38,9 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         (Some(file), _) => translated(file, options)?,
         (None, Some(name)) => profiles::find(name).map_err(anyhow::Error::msg)?.text.into(),
         (None, None) => {
-            let prepared = Prepared::new(&args.audit)?;
-            let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
-            survey::draft(&prepared.audit()?, &prepared.plan, options.fail_on, today)?.to_string()
+            let prepared = Prepared::here(&args.audit)?;
+            let audit = run::audit(prepared.plan.clone(), prepared.timeout)?;
+            survey::draft(&audit, &prepared.plan, options.fail_on, today())?.to_string()
         }
     };
     output::print(&policy)?;

@@ -1,4 +1,4 @@
-//! What the copy does in the sandbox: the audit in its brief, and nothing else.
+//! What the copy does in the sandbox: it runs the audit in its brief, and prints the findings unjudged.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -10,10 +10,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandprobe_core::Note;
 use sandprobe_probes::threads;
 
-use super::brief::{Extras, Handover};
+use super::brief::Brief;
 use super::parcel;
 pub use super::parcel::is_launched;
 use crate::output::print;
+use crate::{prepare, run};
 
 /// Makes the copy delete itself, in a container that may have no `rm`.
 pub const REMOVE: &str = "--remove-this-copy";
@@ -26,13 +27,12 @@ pub fn run() -> anyhow::Result<u8> {
         return Ok(0);
     }
     let file = parcel::own_file().context("this copy of probe cannot read its own file")?;
-    let brief = parcel::brief_in(&file).context("this copy of probe cannot read its brief")?;
-    let name = brief.name.clone();
-    let mut prepared = brief.prepare()?;
-    prepared.plan.own_files.extend(path.canonicalize());
+    let Brief { name, mut plan, timeout, project } =
+        parcel::brief_in(&file).context("this copy of probe cannot read its brief")?;
+    prepare::localise(&mut plan, [&path])?;
     // The workspace is the share that holds the working directory. This is no `--workspace`, because an
     // image can set the label that names the project. A user who cannot enter it has no workspace there.
-    if let Some(project) = &brief.project
+    if let Some(project) = project.as_ref().map(SandboxPath::local)
         && !std::env::current_dir().is_ok_and(|folder| folder.starts_with(project))
     {
         let _ = std::env::set_current_dir(project);
@@ -40,27 +40,22 @@ pub fn run() -> anyhow::Result<u8> {
     // Without a thread, the audit's own deadline ends it.
     let _ = threads::try_spawn(move || end_when_abandoned(&file));
 
-    let mut launch = Extras::default();
-    let mut report = prepared.report_with(|audit| {
-        for (_, outcome) in &mut audit.outcomes {
-            outcome.findings.retain(|finding| !finding.subject.to_string().contains(&name));
-        }
-        launch.root_routes.clone_from(&audit.surroundings.root_routes);
-        launch.homes = audit.surroundings.homes.iter().map(ToString::to_string).collect();
-    })?;
+    let mut audit = run::audit(plan, timeout)?;
+    for (_, outcome) in &mut audit.outcomes {
+        outcome.findings.retain(|finding| !finding.subject.to_string().contains(&name));
+    }
     let variables = ["PROBE_POLICY", "PROBE_TARGETS", "PROBE_HOST"];
     let mut ignored: Vec<_> = variables.into_iter().filter(|name| std::env::var_os(name).is_some()).collect();
     ignored.extend((!words.is_empty()).then_some("the arguments after the binary"));
     if !ignored.is_empty() {
         let text =
             format!("Only launch's own options count. Ignored in the sandbox: {}.", ignored.join(", "));
-        report.notes.push(Note { kind: "launch-ignored".into(), text });
+        audit.notes.push(Note { kind: "launch-ignored".into(), text });
     }
 
-    let code = report.verdict.exit_code();
     // On a line of its own, whatever a login script has printed.
-    print(&format!("\n{}\n", serde_json::to_string_pretty(&Handover { report, launch })?))?;
-    Ok(code)
+    print(&format!("\n{}\n", serde_json::to_string(&Message::from(audit))?))?;
+    Ok(0)
 }
 
 /// No signal crosses `docker exec` or `ssh`. But once the host has given up, nobody reads the output or

@@ -4,7 +4,6 @@ mod brief;
 mod claude;
 mod descendants;
 pub mod inside;
-mod merge;
 mod parcel;
 mod result;
 mod session;
@@ -17,13 +16,16 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandprobe_core::Note;
-use sandprobe_core::witness::Decoy;
+use sandprobe_core::audit::Audit;
+use sandprobe_core::plan::Host;
+use sandprobe_core::witness::{Decoy, verify};
+use sandprobe_core::{Note, SandboxPath};
 use sandprobe_probes::sys::signals::restore_inherited;
 
 use super::audit;
 use crate::options::duration;
 use crate::output::{Console, Outputs};
+use crate::prepare::Prepared;
 use crate::witness::{Witness, WitnessOptions, random_hex};
 use brief::Brief;
 use parcel::{Binary, Parcel};
@@ -77,12 +79,14 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         options.witness.is_none() || args.decoys.dns.is_none(),
         "--dns belongs to the witness that --witness names: give it to `probe witness`"
     );
-    let (mut brief, mut here) = Brief::new(format!("probe-launch-{}", random_hex(12)?), options)?;
     let claude = args.claude_settings.as_deref().map(claude::Settings::read).transpose()?;
-    if let Some(claude) = claude.as_ref().filter(|_| options.policy.policy.is_none()) {
-        let name = format!("translated from {}", claude.name);
-        brief.set_policy(&mut here, name, claude.policy(&options.policy)?)?;
-    }
+    let mut policy = match &claude {
+        Some(claude) if options.policy.policy.is_none() => claude.policy(&options.policy)?,
+        _ => options.policy.load()?,
+    };
+    // That this user can write the policy says nothing about the sandbox's user.
+    policy.file.iter_mut().for_each(|file| file.exposure = None);
+    let mut prepared = Prepared::new(options, policy)?;
     let wrapper = match &claude {
         Some(claude) => wrappers::srt_with(&args.sandbox, claude.for_srt())?,
         None => wrappers::recognise(&args.sandbox)?,
@@ -92,25 +96,30 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
 
     let runner = Runner { interrupt: Interrupt::watch()?, start_timeout: args.start_timeout };
     let site = wrapper.site(&runner)?;
-    brief.host.extend(site.hosts.iter().map(ToString::to_string));
-    brief.project.clone_from(&site.project);
+    prepared.plan.hosts.extend(site.hosts.iter().cloned().map(Host::Address));
     let misfit = site.machine.as_deref().and_then(|machine| binary.misfit(machine));
 
     let wants_own = !args.no_witness && options.witness.is_none();
-    let is_wanted = |decoy: Decoy| decoy.checks().iter().any(|check| here.plan.runs(check));
+    let is_wanted = |decoy: Decoy| decoy.checks().iter().any(|check| prepared.plan.runs(check));
     let mut witness = wants_own.then(|| Witness::start(&args.decoys, is_wanted)).transpose()?;
     if let Some(witness) = &mut witness {
         witness.warnings.iter().for_each(say);
         witness.invitation.is_host = site.elsewhere.is_none();
-        brief.witness = Some(witness.invitation.to_string());
+        prepared.plan.witness = Some(witness.invitation.clone());
     }
+    let brief = Brief {
+        name: format!("probe-launch-{}", random_hex(12)?),
+        plan: prepared.plan.clone(),
+        timeout: prepared.timeout,
+        project: site.project.as_ref().map(SandboxPath::new),
+    };
     let parcel = Parcel::new(binary, &brief)?;
 
     if std::io::stderr().is_terminal() {
         say("starting the sandbox and auditing it");
     }
     // Others may have to reach the copy, as a wrapper can change its user. A password goes first.
-    let holds_a_login = here.plan.network.proxies.iter().any(|proxy| proxy.login.is_some());
+    let holds_a_login = prepared.plan.network.proxies.iter().any(|proxy| proxy.login.is_some());
     let mut session = Session {
         name: &brief.name,
         parcel: &parcel,
@@ -121,33 +130,47 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     };
     let result = wrapper.audit(&mut session, &site).and_then(|ended| result::read(&ended, &parcel.binary));
     drop(session);
-    let (mut report, extras) = result.map_err(|error| match misfit {
+    let message = result.map_err(|error| match misfit {
         Some(misfit) if !runner.interrupt.came() && !error.to_string().contains(&misfit) => {
             error.context(misfit)
         }
         _ => error,
     })?;
 
-    report.notes.extend(wrapper.replaced().map(|program| Note {
+    let mut audit = message.into_audit(&prepared.plan);
+    audit.notes.extend(wrapper.replaced().map(|program| Note {
         kind: "launch-replaced".into(),
         text: format!(
             "probe ran in place of `{program}`. If that sets up the sandbox or changes the user, \
              end the command with {{}} to run probe under it."
         ),
     }));
-    report
+    audit
         .notes
         .extend(wrapper.left_out().map(|text| Note { kind: "launch-left-out".into(), text: text.into() }));
     if let Some(claude) = &claude {
-        claude.amend(&mut report);
+        claude.amend(&mut audit);
     }
     if site.shares_host_files {
-        settings::read_on_host(&mut report, &extras, &here);
+        settings::read_on_host(&mut audit);
     }
-    merge::merge(&mut report, &extras, &here, witness.as_ref(), site.elsewhere.as_deref());
+    verify(&mut audit, &prepared.plan, witness.as_ref().map(Witness::snapshot).as_ref());
+    if let Some(elsewhere) = site.elsewhere.as_deref().filter(|_| witness.is_some()) {
+        note_witness_elsewhere(&mut audit, elsewhere);
+    }
     drop(witness);
     // Nothing is left to clean up, and a reader of the report may stall.
     restore_inherited();
     anyhow::ensure!(!runner.interrupt.came(), "interrupted");
-    Ok(outputs.deliver(report)?.exit_code())
+    Ok(outputs.deliver(prepared.judge(&audit))?.exit_code())
+}
+
+/// Says that the decoys were planted on this machine, and the sandbox ran on another.
+fn note_witness_elsewhere(audit: &mut Audit, elsewhere: &str) {
+    let Some(witness) = &mut audit.surroundings.witness else { return };
+    let machine = &witness.machine;
+    let text =
+        format!("The witness speaks for {machine}, where launch ran, and for no other machine: {elsewhere}.");
+    audit.notes.push(Note { kind: "witness-elsewhere".into(), text });
+    witness.machine += &format!(", where launch ran ({elsewhere})");
 }

@@ -1,30 +1,23 @@
-//! Finds the report in what a sandbox printed, which may be anything.
+//! Finds the audit's findings in what a sandbox printed, which may be anything.
 
 use anyhow::bail;
-use sandprobe_core::Report;
-use serde::Deserialize;
+use sandprobe_core::audit::Message;
+use sandprobe_core::text;
 use serde::de::IgnoredAny;
 
-use super::brief::Extras;
 use super::parcel::Binary;
 use super::step::Finished;
 
 /// Each try may read all of the output.
 const MOST_TRIES: usize = 16;
 
-pub fn read(ended: &Finished, binary: &Binary) -> anyhow::Result<(Report, Extras)> {
-    #[derive(Deserialize)]
-    struct Beside {
-        launch: Extras,
-    }
+pub fn read(ended: &Finished, binary: &Binary) -> anyhow::Result<Message> {
     let mut fault = None;
     for json in objects(&ended.stdout) {
-        match Report::parse(json) {
-            Ok(report) => {
-                let beside = serde_json::from_slice::<Beside>(json);
-                return Ok((report, beside.map(|beside| beside.launch).unwrap_or_default()));
-            }
-            Err(error) => drop(fault.get_or_insert(error)),
+        match serde_json::from_slice(json) {
+            Ok(message) => return Ok(message),
+            Err(error) if error.is_eof() => drop(fault.get_or_insert("it is cut short".into())),
+            Err(error) => drop(fault.get_or_insert(text::shortened(&error.to_string(), 200))),
         }
     }
     let cause = ended.cause();

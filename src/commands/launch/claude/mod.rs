@@ -6,7 +6,9 @@ mod runtime;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use sandprobe_core::{Note, Report, text};
+use sandprobe_core::audit::Audit;
+use sandprobe_core::policy::{Policy, PolicyFile};
+use sandprobe_core::{Note, text};
 use serde_json::Value;
 
 use crate::commands::init;
@@ -40,24 +42,25 @@ impl Settings {
         self.is_sandboxed().then(|| runtime::settings(&self.merged, &self.places).to_string())
     }
 
-    /// The text that `probe init --from` gives.
-    pub fn policy(&self, options: &PolicyOptions) -> anyhow::Result<String> {
-        init::policy_text("settings.json", &self.merged.to_string(), options)
-            .with_context(|| format!("cannot translate {}", self.name))
+    /// The policy that `probe init --from` gives.
+    pub fn policy(&self, options: &PolicyOptions) -> anyhow::Result<Policy> {
+        let text = init::policy_text("settings.json", &self.merged.to_string(), options)
+            .with_context(|| format!("cannot translate {}", self.name))?;
+        options.over(Some(PolicyFile::new(format!("translated from {}", self.name), text)))
     }
 
     /// Says what was audited, and rules out a pass if that was not the sandbox that Claude Code would make.
-    pub fn amend(&self, report: &mut Report) {
+    pub fn amend(&self, audit: &mut Audit) {
         let name = &self.name;
         if !self.is_sandboxed() {
-            report.doubts.push(format!(
+            audit.doubts.push(format!(
                 "sandbox.enabled is not true in {name}, so commands run with no sandbox, as this audit did"
             ));
             return;
         }
         let text = format!("Audited srt with the rules that Claude Code makes of {name}.");
-        report.notes.push(Note { kind: "claude-settings".into(), text });
-        report.doubts.extend(runtime::unknown_keys(&self.merged).into_iter().map(|key| {
+        audit.notes.push(Note { kind: "claude-settings".into(), text });
+        audit.doubts.extend(runtime::unknown_keys(&self.merged).into_iter().map(|key| {
             format!(
                 "launch does not know what Claude Code makes of `{key}`, and audited the sandbox without it"
             )
