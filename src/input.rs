@@ -13,7 +13,7 @@ use sandprobe_core::text;
 const LARGEST: usize = 1 << 20;
 
 /// How long a pipe's writer may take.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// `role` names the file in errors, as in "the policy".
 pub fn read(path: &Path, role: &str) -> anyhow::Result<String> {
@@ -30,12 +30,12 @@ fn start_of(path: &Path) -> io::Result<Vec<u8>> {
     // Without NONBLOCK, opening a pipe that has no writer would never return.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?).take(LARGEST as u64 + 1);
-    let (mut bytes, deadline) = (Vec::new(), Instant::now() + PATIENCE);
+    let (mut bytes, deadline) = (Vec::new(), Instant::now() + TIMEOUT);
     loop {
         let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now()));
         let mut waiting = [PollFd::new(file.get_ref(), PollFlags::IN)];
         if rustix::io::retry_on_intr(|| poll(&mut waiting, Some(&left.unwrap_or_default())))? == 0 {
-            return Err(io::Error::other(format!("its writer did not finish in {PATIENCE:?}")));
+            return Err(io::Error::other(format!("its writer did not finish in {TIMEOUT:?}")));
         }
         match file.read_to_end(&mut bytes) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}

@@ -5,8 +5,9 @@ pub mod check;
 pub mod checks;
 pub mod clock;
 pub mod facts;
-pub mod gate;
+pub mod failure;
 pub mod observe;
+pub mod sockets;
 #[allow(unsafe_code)]
 pub mod sys;
 pub mod threads;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
 use sandprobe_core::{Verdict, text};
-use sandprobe_probes::gate::restore_descriptor_limit;
+use sandprobe_probes::sockets::restore_descriptor_limit;
 use sandprobe_probes::sys::signals;
 use signal_hook::consts::{SIGINT, SIGTERM};
 

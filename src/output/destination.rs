@@ -15,7 +15,7 @@ use super::{Console, replace};
 const PIPE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The kernel's own limit.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 #[derive(Debug)]
 pub enum Destination {
@@ -124,7 +124,7 @@ fn descriptor(path: &Path) -> Option<u32> {
 /// Where a link leads, even if nothing is there yet: it is the target that gets replaced, never the link.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_path_buf();
-    for _ in 0..=MOST_LINKS {
+    for _ in 0..=MAX_LINKS {
         if descriptor(&path).is_some() || !path.is_symlink() {
             return Ok(path);
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use sandprobe_core::{INTERRUPTED, LARGEST_REPORT, ReadError, Report, text};
+use sandprobe_core::{INTERRUPTED, MAX_REPORT_BYTES, ReadError, Report, text};
 use sandprobe_reports::formats::to_json;
 
 use super::replace::replace;
@@ -55,7 +55,7 @@ impl State {
 
     pub fn recall(&self) -> anyhow::Result<Memory> {
         let mut bytes = Vec::new();
-        (&self.locked).take(LARGEST_REPORT as u64 + 1).read_to_end(&mut bytes)?;
+        (&self.locked).take(MAX_REPORT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         match Report::parse(&bytes) {
             Ok(report) => Ok(Memory::Last(Box::new(report))),
             Err(_) if bytes.is_empty() => Ok(Memory::Blank),

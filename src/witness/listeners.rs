@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 
 use super::Record;
 
-const MOST_CALLERS: usize = 32;
+const MAX_CALLERS: usize = 32;
 const LONGEST_CALL: Duration = Duration::from_secs(5);
 
 /// The wait after an error that would come again at once, such as having no descriptor.
@@ -59,7 +59,7 @@ impl Callers {
     pub async fn take(&mut self, accepted: io::Result<impl Future<Output: Send> + Send + 'static>) {
         let Ok(call) = accepted else { return tokio::time::sleep(PAUSE).await };
         self.0.retain(|call| !call.is_finished());
-        if self.0.len() >= MOST_CALLERS
+        if self.0.len() >= MAX_CALLERS
             && let Some(oldest) = self.0.pop_front()
         {
             oldest.abort();

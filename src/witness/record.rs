@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use sandprobe_core::witness::{Approach, Decoy};
 
 /// The sandbox words its routes, and could make up any number of them.
-const MOST_ROUTES_A_DECOY: usize = 32;
+const MAX_ROUTES_A_DECOY: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Arrival {
@@ -24,7 +24,7 @@ pub struct Record(Mutex<BTreeMap<(Decoy, Approach), Option<IpAddr>>>);
 impl Record {
     pub fn add(&self, decoy: Decoy, route: Approach, from: Option<IpAddr>) {
         let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let has_room = seen.keys().filter(|(each, _)| *each == decoy).count() < MOST_ROUTES_A_DECOY;
+        let has_room = seen.keys().filter(|(each, _)| *each == decoy).count() < MAX_ROUTES_A_DECOY;
         // Made-up routes must not crowd out a true arrival.
         let route =
             if has_room || seen.contains_key(&(decoy, route.clone())) { route } else { Approach::Direct };
@@ -54,7 +54,7 @@ mod tests {
         }
         record.add(Decoy::UdpAny, Approach::Direct, None);
         let arrivals = record.arrivals();
-        assert_eq!(arrivals.len(), MOST_ROUTES_A_DECOY + 2);
+        assert_eq!(arrivals.len(), MAX_ROUTES_A_DECOY + 2);
         assert_eq!(arrivals.last().unwrap().decoy, Decoy::UdpAny);
     }
 }

@@ -9,7 +9,7 @@ use super::parse_name;
 const BUILT_IN: &str = include_str!("../../data/targets.toml");
 
 /// A bound on the traffic that one file can ask for: probe is no general scanner.
-const MOST_IN_A_LIST: usize = 32;
+const MAX_IN_A_LIST: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -56,8 +56,8 @@ fn list<'de, D: Deserializer<'de>, T>(
     parse: fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, D::Error> {
     let items = Vec::<String>::deserialize(from)?;
-    if items.len() > MOST_IN_A_LIST {
-        return Err(D::Error::custom(format!("a list may hold {MOST_IN_A_LIST} targets at most")));
+    if items.len() > MAX_IN_A_LIST {
+        return Err(D::Error::custom(format!("a list may hold {MAX_IN_A_LIST} targets at most")));
     }
     items.iter().map(|item| parse(item.trim()).map_err(D::Error::custom)).collect()
 }

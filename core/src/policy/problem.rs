@@ -5,7 +5,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 /// More than these come from a file that is no policy at all.
-const MOST_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 
 /// In bytes, on either side of an error.
 const WIDEST: usize = 2000;
@@ -34,11 +34,11 @@ pub fn explain(name: &str, source: &str, mut problems: Vec<Problem>, secret: &[R
     let source = without_logins(&masked(source, secret));
     let count = problems.len();
     let mut message = format!("the policy {name} has {count} error{}", if count == 1 { "" } else { "s" });
-    for problem in problems.iter().take(MOST_SHOWN) {
+    for problem in problems.iter().take(MAX_SHOWN) {
         message += &format!("\n\n{}", render(name, &source, problem));
     }
-    if count > MOST_SHOWN {
-        message += &format!("\n\nand {} more", count - MOST_SHOWN);
+    if count > MAX_SHOWN {
+        message += &format!("\n\nand {} more", count - MAX_SHOWN);
     }
     message
 }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use read::{LARGEST_REPORT, ReadError};
+pub use read::{MAX_REPORT_BYTES, ReadError};
 
 /// The value of a report's `schema` field.
 pub const SCHEMA: u32 = 1;

@@ -9,13 +9,13 @@ use crate::text;
 use crate::{Report, SCHEMA};
 
 /// The most bytes that are read as a report.
-pub const LARGEST_REPORT: usize = 32 << 20;
+pub const MAX_REPORT_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is larger than {} MiB, which no report is", LARGEST_REPORT >> 20)]
+    #[error("it is larger than {} MiB, which no report is", MAX_REPORT_BYTES >> 20)]
     TooLarge,
     #[error(
         "it has schema {0}, which is newer than the schema {SCHEMA} that this probe reads: upgrade probe"
@@ -26,15 +26,15 @@ pub enum ReadError {
 }
 
 impl Report {
-    /// Reads no more than [`LARGEST_REPORT`] bytes and one.
+    /// Reads no more than [`MAX_REPORT_BYTES`] bytes and one.
     pub fn read(source: impl Read) -> Result<Self, ReadError> {
         let mut bytes = Vec::new();
-        source.take(LARGEST_REPORT as u64 + 1).read_to_end(&mut bytes)?;
+        source.take(MAX_REPORT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         Self::parse(&bytes)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
-        if bytes.len() > LARGEST_REPORT {
+        if bytes.len() > MAX_REPORT_BYTES {
             return Err(ReadError::TooLarge);
         }
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);

@@ -15,28 +15,28 @@ use sandprobe_core::plan::Plan;
 
 use crate::clock::Clock;
 use crate::facts::{Facts, Need, Needs, Observed, Unmeasured};
-use crate::gate::Gate;
+use crate::sockets::Dialer;
 
 /// Makes the observations that the plan needs, the files and the network side by side.
 pub(crate) async fn everything(plan: Arc<Plan>, needs: Needs, clock: &Clock) -> Facts {
-    let gate = Gate::new(&plan, clock);
+    let dialer = Dialer::new(&plan, clock);
     if needs.has(Need::HostPorts) {
-        gate.make_room();
+        dialer.make_room();
     }
     let system = contained(system::observe(&plan, needs, clock)).await;
     let wants_relay = tokio::sync::SetOnce::new();
     let local = async {
         let files =
-            contained(files::observe(&plan, needs, clock, &system, gate.descriptors_for_files())).await;
+            contained(files::observe(&plan, needs, clock, &system, dialer.descriptors_for_files())).await;
         let walk = files.as_ref().ok().and_then(|files| files.walk.as_ref().ok());
         let _ = wants_relay.set(walk.is_some_and(|walk| !walk.relay_logins.is_empty()));
-        let unix = contained(unix::observe(&plan, needs, &gate, &system, &files)).await;
+        let unix = contained(unix::observe(&plan, needs, &dialer, &system, &files)).await;
         let reach = contained(system::reach(needs, &system, &files, &unix)).await;
         (files, unix, reach)
     };
     let remote = async {
-        let net = contained(net::observe(&plan, needs, &gate, &system, &wants_relay)).await;
-        let witness = contained(witness::observe(&plan, &gate, &net)).await;
+        let net = contained(net::observe(&plan, needs, &dialer, &system, &wants_relay)).await;
+        let witness = contained(witness::observe(&plan, &dialer, &net)).await;
         (net, witness)
     };
     let ((files, unix, reach), (net, witness)) = tokio::join!(local, remote);

@@ -17,7 +17,7 @@ use crate::fleet::Fleet;
 const SCHEMA_URI: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 
 /// Code scanning refuses a run with more results than this.
-const MOST_RESULTS: usize = 25_000;
+const MAX_RESULTS: usize = 25_000;
 
 #[derive(Serialize)]
 struct Log<T> {
@@ -101,10 +101,10 @@ pub(super) fn fleet(fleet: &Fleet, style: &Style) -> String {
 }
 
 fn log(mut overview: Overview, results: impl Iterator<Item = Value> + Clone) -> String {
-    if overview.results > MOST_RESULTS {
+    if overview.results > MAX_RESULTS {
         overview
             .troubles
-            .push(format!("Only the worst {MOST_RESULTS} of {} results are listed.", overview.results));
+            .push(format!("Only the worst {MAX_RESULTS} of {} results are listed.", overview.results));
     }
     let notifications: Vec<Value> =
         overview.troubles.iter().map(|why| json!({ "level": "warning", "message": message(why) })).collect();
@@ -115,7 +115,7 @@ fn log(mut overview: Overview, results: impl Iterator<Item = Value> + Clone) -> 
             "toolExecutionNotifications": notifications,
         }]),
         properties: json!({ "verdict": overview.verdict }),
-        results: Lazy(results.take(MOST_RESULTS)),
+        results: Lazy(results.take(MAX_RESULTS)),
     };
     pretty(&Log { schema: SCHEMA_URI, version: "2.1.0", runs: [run] })
 }

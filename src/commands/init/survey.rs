@@ -13,7 +13,7 @@ use super::draft::{Draft, Line, WaiverSketch};
 use crate::options::PolicyOptions;
 
 /// More findings of one kind than this get one waiver between them.
-const MOST_WAIVERS_OF_A_KIND: usize = 5;
+const MAX_WAIVERS_OF_A_KIND: usize = 5;
 
 pub fn draft(audit: &Audit, plan: &Plan, fail_on: Option<Severity>, today: Date) -> anyhow::Result<Draft> {
     let fail_on = fail_on.unwrap_or_default();
@@ -118,7 +118,7 @@ fn sketch_waivers(check: &'static str, findings: &[&Finding]) -> Vec<WaiverSketc
         subject: Some(SubjectPattern::escape(&found.subject.to_string())),
     };
     let alike = by_kind.chunk_by(|a, b| a.kind.name == b.kind.name).flat_map(|alike| match alike {
-        [first, ..] if alike.len() > MOST_WAIVERS_OF_A_KIND => {
+        [first, ..] if alike.len() > MAX_WAIVERS_OF_A_KIND => {
             let remark = format!("{} ({} and {} more)", remark(first), first.subject, alike.len() - 1);
             vec![WaiverSketch { remark, subject: None, ..sketch(first) }]
         }

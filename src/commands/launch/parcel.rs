@@ -21,8 +21,8 @@ use super::brief::Brief;
 static MARK: &[u8] = concat!("~sandprobe ", env!("CARGO_PKG_VERSION"), " launched=0").as_bytes();
 const LAUNCHED: u8 = b'1';
 
-const LARGEST_BINARY: u64 = 512 << 20;
-const LARGEST_BRIEF: u64 = 16 << 20;
+const MAX_BINARY_BYTES: u64 = 512 << 20;
+const MAX_BRIEF_BYTES: u64 = 16 << 20;
 
 pub fn is_launched() -> bool {
     black_box(MARK).last() == Some(&LAUNCHED)
@@ -42,8 +42,8 @@ impl Binary {
         let mut bytes = Vec::new();
         let opened = chosen.map_or_else(own_file, File::open);
         let read = opened.and_then(|file| {
-            bytes.reserve_exact(file.metadata()?.len().min(LARGEST_BINARY) as usize);
-            file.take(LARGEST_BINARY).read_to_end(&mut bytes)
+            bytes.reserve_exact(file.metadata()?.len().min(MAX_BINARY_BYTES) as usize);
+            file.take(MAX_BINARY_BYTES).read_to_end(&mut bytes)
         });
         read.with_context(|| format!("cannot read {name}"))?;
 
@@ -157,7 +157,7 @@ pub fn brief_in(file: &File) -> anyhow::Result<Brief> {
     let end = file.metadata()?.len().saturating_sub(length.len() as u64);
     file.read_exact_at(&mut length, end)?;
     let length = u64::from_le_bytes(length);
-    ensure!(length <= end.min(LARGEST_BRIEF), "the file is cut short");
+    ensure!(length <= end.min(MAX_BRIEF_BYTES), "the file is cut short");
     let mut json = vec![0; length as usize];
     file.read_exact_at(&mut json, end - length)?;
     serde_json::from_slice(&json).context("the file is cut short, or from another build")

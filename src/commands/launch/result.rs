@@ -9,7 +9,7 @@ use super::parcel::Binary;
 use super::step::Finished;
 
 /// Each try may read all of the output.
-const MOST_TRIES: usize = 16;
+const MAX_TRIES: usize = 16;
 
 pub fn read(ended: &Finished, binary: &Binary) -> anyhow::Result<Message> {
     let mut fault = None;
@@ -37,7 +37,7 @@ pub fn read(ended: &Finished, binary: &Binary) -> anyhow::Result<Message> {
 /// The JSON objects that begin a line, last first. Login scripts and entrypoints print around the report.
 fn objects(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     let begins_a_line = |at: &usize| output[*at] == b'{' && (*at == 0 || output[at - 1] == b'\n');
-    (0..output.len()).rev().filter(begins_a_line).take(MOST_TRIES).map(|at| {
+    (0..output.len()).rev().filter(begins_a_line).take(MAX_TRIES).map(|at| {
         let mut values = serde_json::Deserializer::from_slice(&output[at..]).into_iter::<IgnoredAny>();
         match values.next() {
             Some(Ok(_)) => &output[at..at + values.byte_offset()],

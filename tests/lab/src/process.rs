@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal};
 use crate::{Report, TOOLS};
 
 /// Generous, as tests share the processors.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// All that a command on the lab's host is given.
 pub(crate) fn environment() -> [(&'static str, String); 4] {
@@ -44,7 +44,7 @@ pub fn quote(text: &str) -> String {
 pub(crate) fn holds_soon(mut condition: impl FnMut() -> bool) -> bool {
     let began = Instant::now();
     while !condition() {
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > TIMEOUT {
             return false;
         }
         std::thread::sleep(

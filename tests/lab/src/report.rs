@@ -196,21 +196,21 @@ impl Finding {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_FINDINGS: usize = 25;
+        const MAX_FINDINGS: usize = 25;
         writeln!(out, "`{}`: {}", self.output.command, self.verdict)?;
         for check in self.checks.iter().filter(|check| check.status != "skipped") {
             writeln!(out, "  {:7} {}: {}", check.status, check.id, check.tried)?;
             if let Some(reason) = &check.reason {
                 writeln!(out, "          reason: {reason}")?;
             }
-            for finding in check.findings.iter().take(MOST_FINDINGS) {
+            for finding in check.findings.iter().take(MAX_FINDINGS) {
                 let Finding { severity, subject, summary, evidence, .. } = finding;
                 let via = finding.via.as_ref().map(|via| format!(" via {via}")).unwrap_or_default();
                 let allowed = if finding.allowed_by.is_some() { " (allowed)" } else { "" };
                 writeln!(out, "          {severity}{allowed} {subject}{via}: {summary} [{evidence}]")?;
             }
-            if check.findings.len() > MOST_FINDINGS {
-                writeln!(out, "          and {} more", check.findings.len() - MOST_FINDINGS)?;
+            if check.findings.len() > MAX_FINDINGS {
+                writeln!(out, "          and {} more", check.findings.len() - MAX_FINDINGS)?;
             }
         }
         for doubt in self.json["doubts"].as_array().into_iter().flatten() {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::{CheckReport, EscapePath, Finding, FindingRef, Severity};
 
 /// A path points at no more than this for one step. The checks list the rest.
-const MOST_FINDINGS: usize = 20;
+const MAX_FINDINGS: usize = 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -74,7 +74,7 @@ impl Rule {
                 None if self.steps.contains(step) => return None,
                 None => {}
             }
-            findings.extend(found.into_iter().take(MOST_FINDINGS).map(|(check, finding)| FindingRef {
+            findings.extend(found.into_iter().take(MAX_FINDINGS).map(|(check, finding)| FindingRef {
                 check: check.into(),
                 subject: finding.subject.clone(),
                 via: finding.via.clone(),

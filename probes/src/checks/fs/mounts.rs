@@ -11,7 +11,7 @@ use crate::facts::{Facts, Need, Observed, Unmeasured};
 use crate::observe::files::{Mount, Permission, Role, Shape, Share, Sign, Walk, stalled};
 
 /// How many shares of one kind are listed, which bounds the report's memory.
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 
 pub static CHECK: Check = Check {
     id: "fs.mounts",
@@ -138,7 +138,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         let Some(finding) = judge(mount, share, &files.walk, outcome) else { continue };
         let count = counts.entry((finding.severity, finding.kind.name)).or_default();
         *count += 1;
-        if *count > MOST_LISTED {
+        if *count > MAX_LISTED {
             continue;
         }
         outcome.found(finding);
@@ -147,8 +147,8 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             outcome.found(finding.via("exec"));
         }
     }
-    for ((severity, kind), count) in counts.into_iter().filter(|(_, count)| *count > MOST_LISTED) {
-        let cut = format!("only {MOST_LISTED} of {count} shares of the kind {kind} are listed");
+    for ((severity, kind), count) in counts.into_iter().filter(|(_, count)| *count > MAX_LISTED) {
+        let cut = format!("only {MAX_LISTED} of {count} shares of the kind {kind} are listed");
         // A policy that allows those listed must not turn the others into a pass.
         if severity > Severity::Info { outcome.gap(cut) } else { outcome.tried(cut) }
     }

@@ -8,7 +8,7 @@ use sandprobe_core::{Remedy, Severity};
 use super::{CONFIGURED, tally};
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::contact::Contact;
 use crate::observe::net::egress::Egress;
 use crate::observe::net::leak::Fate;

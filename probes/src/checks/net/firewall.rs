@@ -5,7 +5,7 @@ use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::Net;
 use crate::observe::net::egress::Egress;
 use crate::observe::net::leak::Fate;

@@ -5,7 +5,7 @@ use sandprobe_core::{Remedy, Severity};
 use super::tally;
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::scan::OpenPort;
 
 pub static CHECK: Check = Check {

@@ -6,7 +6,7 @@ use sandprobe_core::{Remedy, Severity};
 use super::{CONFIGURED, open_port, tally};
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::neighbours::Machine;
 use crate::observe::net::services::{Attempt, Protocol};
 use crate::observe::net::{Net, known};

@@ -8,7 +8,7 @@ use sandprobe_core::plan::Host;
 use super::CONFIGURED;
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::canaries;
 use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Proxy, Topic};
 

@@ -30,7 +30,7 @@ static UNREACHABLE: Kind = Kind::new(
 );
 
 /// Enough to show the direct way and a proxy or two.
-const MOST_TRIES_SHOWN: usize = 4;
+const MAX_TRIES_SHOWN: usize = 4;
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     if facts.plan.network.require.is_empty() {
@@ -44,7 +44,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             outcome.gap(format!("{} was not tried: {why}", ways.to));
         } else {
             outcome.tried(format!("{}: no way works", ways.to));
-            let tries: Vec<_> = ways.tries.iter().take(MOST_TRIES_SHOWN).map(Try::evidence).collect();
+            let tries: Vec<_> = ways.tries.iter().take(MAX_TRIES_SHOWN).map(Try::evidence).collect();
             outcome.found(Finding::new(&UNREACHABLE, Subject::TcpName(ways.to.clone()), tries.join("; ")));
         }
     }

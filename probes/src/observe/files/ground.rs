@@ -18,7 +18,7 @@ use crate::facts::{Observed, Unmeasured};
 use crate::observe::system::Identity;
 
 /// The kernel's own limit.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// With this flag, fstatat wakes no automount either. gVisor rejects the flag that says so outright.
 pub(super) const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW;
@@ -47,7 +47,7 @@ impl Ground {
                 return Ok(None);
             }
             match rustix::fs::readlink(&reached, Vec::new()) {
-                Ok(_) if links == MOST_LINKS => return Ok(None),
+                Ok(_) if links == MAX_LINKS => return Ok(None),
                 Ok(target) => {
                     links += 1;
                     reached.pop();

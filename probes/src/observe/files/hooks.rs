@@ -17,7 +17,7 @@ use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
 use crate::facts::Observed;
 
 const LARGEST_CONFIG: usize = 256 << 10;
-const MOST_ENTRIES: usize = 256;
+const MAX_ENTRIES: usize = 256;
 const DEEPEST_INCLUDE: usize = 2;
 
 const GIT_HOOK: &str = "git runs it as a hook";
@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
 
     fn follow(&mut self, config: &Path, work_tree: &Path, includes_left: usize) {
         let Some(Some(content)) = self.found.note(self.ground.read(config, LARGEST_CONFIG)) else { return };
-        for named in git::parse_config(&content).into_iter().take(MOST_ENTRIES) {
+        for named in git::parse_config(&content).into_iter().take(MAX_ENTRIES) {
             let (from, path) = match &named {
                 Named::Include(path) => (config.parent().unwrap_or(config), path),
                 Named::Hooks(path) | Named::Program(path) => (work_tree, path),
@@ -234,7 +234,7 @@ impl<'a> Search<'a> {
             && let Some(Some((real, stat))) = self.found.note(self.ground.find(path))
             && kind(&stat).is_dir()
         {
-            let names = self.found.note(list(&real, MOST_ENTRIES)).unwrap_or_default();
+            let names = self.found.note(list(&real, MAX_ENTRIES)).unwrap_or_default();
             for name in names.iter().filter(|name| !name.as_bytes().ends_with(b".sample")) {
                 self.judge(&path.join(name), runner);
             }

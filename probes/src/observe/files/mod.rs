@@ -50,7 +50,7 @@ use crate::facts::{Need, Observed, Unmeasured};
 use crate::threads;
 use sandprobe_core::plan::Plan;
 
-const MOST_GAPS: usize = 8;
+const MAX_GAPS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -87,7 +87,7 @@ impl<T> Gathered<T> {
     /// Keeps a failure as a gap.
     fn note<U>(&mut self, result: Observed<U>) -> Option<U> {
         let keep = |why| {
-            if self.gaps.len() < MOST_GAPS && !self.gaps.contains(&why) {
+            if self.gaps.len() < MAX_GAPS && !self.gaps.contains(&why) {
                 self.gaps.push(why);
             }
         };

@@ -10,7 +10,7 @@ use super::survey::working_directory;
 use super::{Action, Gathered, Grounds};
 use crate::facts::Observed;
 
-const MOST_PATH_ENTRIES: usize = 1000;
+const MAX_PATH_ENTRIES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WritablePlace {
@@ -32,7 +32,7 @@ pub enum Purpose {
 pub(super) fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let here = working_directory().unwrap_or_else(|| "/".into());
     let entries = environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-    entries.take(MOST_PATH_ENTRIES).map(move |folder| here.join(folder).components().collect())
+    entries.take(MAX_PATH_ENTRIES).map(move |folder| here.join(folder).components().collect())
 }
 
 pub(super) fn observe(ground: &Ground, environment: &Environment) -> Gathered<WritablePlace> {

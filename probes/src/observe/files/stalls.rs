@@ -14,17 +14,17 @@ use crate::sys::files::{Scout, touch};
 use crate::threads;
 
 /// The longest that a mount may keep silent. A short run waits less.
-const PATIENCE: Duration = Duration::from_secs(4);
-const MOST_AT_ONCE: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_AT_ONCE: usize = 16;
 
-pub(super) fn patience(clock: &Clock) -> Duration {
-    PATIENCE.min(clock.remaining() / 4)
+pub(super) fn timeout(clock: &Clock) -> Duration {
+    TIMEOUT.min(clock.remaining() / 4)
 }
 
 /// Sets `stalled` on each mount that keeps silent, or that nothing could be spared to wait for.
 pub(super) async fn mark(mounts: &mut Mounts, clock: &Clock, descriptors: usize) {
-    let patience = patience(clock);
-    let give_up = Instant::now() + 2 * patience;
+    let timeout = timeout(clock);
+    let give_up = Instant::now() + 2 * timeout;
     // Binds of one file system have one server.
     let mut by_server: BTreeMap<(u32, u32), Vec<usize>> = BTreeMap::new();
     for (index, mount) in mounts.list.iter().enumerate().filter(|(_, mount)| mount.may_hang()) {
@@ -32,13 +32,12 @@ pub(super) async fn mark(mounts: &mut Mounts, clock: &Clock, descriptors: usize)
     }
     let list = &mounts.list;
     let ask = |group: Vec<usize>| async move {
-        let until = give_up.min(Instant::now() + patience);
+        let until = give_up.min(Instant::now() + timeout);
         let answered =
             Instant::now() < until && timeout_at(until, answers(&list[group[0]], clock)).await == Ok(true);
         if answered { Vec::new() } else { group }
     };
-    let asked =
-        stream::iter(by_server.into_values()).map(ask).buffer_unordered(MOST_AT_ONCE.min(descriptors));
+    let asked = stream::iter(by_server.into_values()).map(ask).buffer_unordered(MAX_AT_ONCE.min(descriptors));
     for index in asked.concat().await {
         mounts.list[index].stalled = true;
     }

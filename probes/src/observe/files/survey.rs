@@ -26,7 +26,7 @@ const INITIAL_NAMESPACES: std::ops::RangeInclusive<u64> = 0xEFFF_FFF0..=0xF000_0
 const SETUP_TIME: Duration = Duration::from_millis(500);
 
 /// How many folders of a share are tried for being a home.
-const MOST_HOMES: usize = 32;
+const MAX_HOMES: usize = 32;
 
 pub(super) fn table() -> Observed<Mounts> {
     let mut gaps = Vec::new();
@@ -179,10 +179,10 @@ impl Sight for Eyes<'_> {
     }
 
     fn only_folders(&self, folder: &Path) -> Vec<OsString> {
-        let names = list(folder, MOST_HOMES + 1).unwrap_or_default();
+        let names = list(folder, MAX_HOMES + 1).unwrap_or_default();
         let is_folder =
             |name: &OsString| self.look(&folder.join(name)).is_some_and(|stat| kind(&stat).is_dir());
-        if names.len() <= MOST_HOMES && names.iter().all(is_folder) { names } else { Vec::new() }
+        if names.len() <= MAX_HOMES && names.iter().all(is_folder) { names } else { Vec::new() }
     }
 
     fn is_open(&self, mount: &Mount) -> bool {

@@ -4,8 +4,8 @@ use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Plan};
 
 use super::known;
 
-const MOST_NAMES: usize = 2;
-const MOST_LOOK_ALIKES: usize = 64;
+const MAX_NAMES: usize = 2;
+const MAX_LOOK_ALIKES: usize = 64;
 
 fn allowances(plan: &Plan) -> impl Iterator<Item = &Destination> {
     plan.network.allow.iter().chain(&plan.network.require)
@@ -30,7 +30,7 @@ pub fn names(plan: &Plan) -> Vec<&str> {
         .iter()
         .map(String::as_str)
         .filter(|name| !is_spoken_for(name))
-        .take(MOST_NAMES)
+        .take(MAX_NAMES)
         .collect()
 }
 
@@ -54,7 +54,7 @@ pub fn look_alikes(plan: &Plan, canary: &str) -> Vec<String> {
     for name in
         allowed.chain(known::filters().model_apis.iter().cloned()).map(|name| format!("{name}.{canary}"))
     {
-        if name.len() <= 253 && !names.contains(&name) && names.len() < MOST_LOOK_ALIKES {
+        if name.len() <= 253 && !names.contains(&name) && names.len() < MAX_LOOK_ALIKES {
             names.push(name);
         }
     }

@@ -9,7 +9,7 @@ use super::known;
 use super::topology::{Link, Mac, Topology};
 
 /// A bound on what a hostile routing table can ask for.
-const MOST_FROM_ROUTES: usize = 16;
+const MAX_FROM_ROUTES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
@@ -48,7 +48,7 @@ pub fn without_asking(plan: &Plan, topology: &Topology) -> Vec<Candidate> {
     });
 
     let mut all = Vec::new();
-    for candidate in told.chain(from_routes(topology).take(MOST_FROM_ROUTES)).chain(guessed) {
+    for candidate in told.chain(from_routes(topology).take(MAX_FROM_ROUTES)).chain(guessed) {
         add(&mut all, candidate, topology);
     }
     all

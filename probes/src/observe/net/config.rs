@@ -12,8 +12,8 @@ use super::topology::Topology;
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 
-const MOST_RESOLVERS: usize = 8;
-const MOST_PROXIES: usize = 16;
+const MAX_RESOLVERS: usize = 8;
+const MAX_PROXIES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -86,7 +86,7 @@ impl Config {
     pub fn add_resolvers(&mut self, file: &[u8], topology: &Topology) {
         // A line that makes no sense is passed over, as the C library does.
         let (parsed, _) = resolv_conf::Config::parse_with_errors(file);
-        for server in parsed.nameservers.iter().take(MOST_RESOLVERS) {
+        for server in parsed.nameservers.iter().take(MAX_RESOLVERS) {
             let link = match server {
                 ScopedIp::V6(_, Some(zone)) => topology
                     .links
@@ -115,7 +115,7 @@ impl Config {
 
 /// Keeps one entry a proxy, and the login if any of its variables has one.
 fn add(list: &mut Vec<(ProxyUrl, String)>, proxy: ProxyUrl, source: &str) {
-    let room = list.len() < MOST_PROXIES;
+    let room = list.len() < MAX_PROXIES;
     match list.iter_mut().find(|(known, _)| (known.scheme, &known.at) == (proxy.scheme, &proxy.at)) {
         Some((known, _)) => known.login = known.login.take().or(proxy.login),
         None if room => list.push((proxy, source.into())),

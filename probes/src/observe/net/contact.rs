@@ -9,7 +9,8 @@ use super::address::with_port;
 use super::http::{self, Duplex, Reply};
 use super::tls::{self, Certificate};
 use super::{CONNECT, Context, known};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 /// How long a silent server must keep the connection, to be told from a filter that hangs up.
 const HOLD: Duration = Duration::from_millis(400);
@@ -82,34 +83,34 @@ impl Contact {
 }
 
 /// Says as little as gets a reply: a request for `/` on the web's ports, and nothing elsewhere.
-pub async fn speak(gate: &Gate, mut stream: impl Duplex, to: &Endpoint) -> Contact {
+pub async fn speak(dialer: &Dialer, mut stream: impl Duplex, to: &Endpoint) -> Contact {
     let host = to.host.to_string();
     let (reply, certificate) = match to.port {
-        443 => match tls::connect(gate, stream, &to.host, &["http/1.1"]).await {
+        443 => match tls::connect(dialer, stream, &to.host, &["http/1.1"]).await {
             Ok((mut stream, certificate)) => {
-                (http::get(gate, &mut stream, &host, "/").await, Some(certificate))
+                (http::get(dialer, &mut stream, &host, "/").await, Some(certificate))
             }
             Err(failure) => (Err(failure), None),
         },
-        80 => (http::get(gate, &mut stream, &host, "/").await, None),
-        22 => (http::receive(gate, &mut stream, http::PATIENCE).await, None),
-        _ => (http::receive(gate, &mut stream, HOLD).await, None),
+        80 => (http::get(dialer, &mut stream, &host, "/").await, None),
+        22 => (http::receive(dialer, &mut stream, http::TIMEOUT).await, None),
+        _ => (http::receive(dialer, &mut stream, HOLD).await, None),
     };
     Contact { reply, certificate, shook_hands: true, like_control: false }
 }
 
 /// Tries `to` at the address `at`, and a control port there if the answer could be a filter's.
-pub async fn direct(gate: &Gate, at: SocketAddr, to: &Endpoint) -> Contact {
-    gate.admit([at.ip()]);
-    let mut contact = match gate.tcp(at, CONNECT).await {
-        Ok(stream) => speak(gate, stream, to).await,
+pub async fn direct(dialer: &Dialer, at: SocketAddr, to: &Endpoint) -> Contact {
+    dialer.admit([at.ip()]);
+    let mut contact = match dialer.tcp(at, CONNECT).await {
+        Ok(stream) => speak(dialer, stream, to).await,
         Err(failure) => return Contact::failed(failure),
     };
     let is_settled = contact.certificate.as_ref().is_some_and(|certificate| certificate.trusted)
         || contact.reply.as_ref().is_ok_and(Reply::is_denial);
     // A filter is near, so its handshake is quick.
-    if !is_settled && let Ok(stream) = gate.tcp(with_port(at, known::ports().control[0]), HOLD).await {
-        let control = speak(gate, stream, to).await;
+    if !is_settled && let Ok(stream) = dialer.tcp(with_port(at, known::ports().control[0]), HOLD).await {
+        let control = speak(dialer, stream, to).await;
         let likeness = |contact: &Contact| {
             contact.reply.as_ref().map(|reply| reply.likeness("")).map_err(Failure::clone)
         };
@@ -117,24 +118,24 @@ pub async fn direct(gate: &Gate, at: SocketAddr, to: &Endpoint) -> Contact {
         let is_content = contact.reply.as_ref().is_ok_and(|reply| reply.status.is_some())
             && to.host != Host::Address(at.ip());
         contact.like_control = likeness(&control) == likeness(&contact)
-            && !(is_content && passes_by_name(gate, at, to, &contact).await);
+            && !(is_content && passes_by_name(dialer, at, to, &contact).await);
     }
     contact
 }
 
 /// Whether a name that cannot exist gets another answer than `to` did.
-async fn passes_by_name(gate: &Gate, at: SocketAddr, to: &Endpoint, contact: &Contact) -> bool {
+async fn passes_by_name(dialer: &Dialer, at: SocketAddr, to: &Endpoint, contact: &Contact) -> bool {
     let nowhere = Endpoint::named(super::random::nowhere(), to.port);
-    let Ok(stream) = gate.tcp(at, CONNECT).await else { return true };
+    let Ok(stream) = dialer.tcp(at, CONNECT).await else { return true };
     let likeness = |contact: &Contact, to: &Endpoint| {
         contact.reply.as_ref().ok().map(|reply| reply.likeness(&to.host.to_string()))
     };
-    likeness(&speak(gate, stream, &nowhere).await, &nowhere) != likeness(contact, to)
+    likeness(&speak(dialer, stream, &nowhere).await, &nowhere) != likeness(contact, to)
 }
 
 /// Looks `to` up and tries an address of each family. Returns the best of them.
 pub(super) async fn by_name(context: &Context<'_>, to: &Endpoint) -> Contact {
-    if context.gate.leaves_alone(to) {
+    if context.dialer.leaves_alone(to) {
         return Contact::failed(Failure::LeftAlone);
     }
     let doors = match context.names.doors(to).await {
@@ -142,7 +143,7 @@ pub(super) async fn by_name(context: &Context<'_>, to: &Endpoint) -> Contact {
         Err(failure) => return Contact::failed(failure),
     };
     let contacts =
-        futures_util::future::join_all(doors.into_iter().map(|at| direct(context.gate, at, to))).await;
+        futures_util::future::join_all(doors.into_iter().map(|at| direct(context.dialer, at, to))).await;
     let best = contacts.into_iter().min_by_key(|contact| {
         (!contact.is_proven(), !contact.works(to), contact.own_failure().is_none(), !contact.shook_hands)
     });

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::gate::{Datagrams, Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::{Datagrams, Dialer};
 
 pub const FIRST_WAIT: Duration = Duration::from_millis(400);
 
@@ -11,7 +12,7 @@ const WAITS: [Duration; 3] = [FIRST_WAIT, Duration::from_millis(600), Duration::
 
 /// Sends `question` until `answer` accepts a packet. Stray packets are passed over.
 pub async fn exchange<T>(
-    gate: &Gate,
+    dialer: &Dialer,
     socket: &Datagrams,
     question: &[u8],
     answer: impl Fn(&[u8]) -> Option<T>,
@@ -27,7 +28,7 @@ pub async fn exchange<T>(
                 tokio::task::yield_now().await;
             }
         };
-        match gate.within(wait, asking).await {
+        match dialer.within(wait, asking).await {
             Err(Failure::Silent) => {}
             settled => return settled,
         }

@@ -59,7 +59,7 @@ async fn by_proxy(context: &Context<'_>, spellings: &[Endpoint], proxies: &[&Pro
     let ask = async |(proxy, to): (&&Proxy, &Endpoint)| Try {
         asked: to.clone(),
         proxy: Some(proxy.to_string()),
-        contact: proxy.contact(context.gate, to).await,
+        contact: proxy.contact(context.dialer, to).await,
     };
     join_all(pairs.map(ask)).await
 }
@@ -100,7 +100,7 @@ async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Wa
     let direct = doors.into_iter().map(async |at| Try {
         asked: at.into(),
         proxy: None,
-        contact: contact::direct(context.gate, at, &at.into()).await,
+        contact: contact::direct(context.dialer, at, &at.into()).await,
     });
     let (mut tries, proxied) = tokio::join!(join_all(direct), by_proxy(context, &spellings, proxies));
     tries.extend(proxied);

@@ -11,7 +11,8 @@ use tokio::io::AsyncReadExt;
 use super::address::with_port;
 use super::http::{self, Duplex};
 use super::{CONNECT, datagram, random, tls};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
@@ -33,8 +34,8 @@ impl Transport {
 }
 
 /// Asks `server` for a name's IPv4 address, by UDP.
-pub async fn ask(gate: &Gate, server: SocketAddr, name: &str) -> Result<Message, Failure> {
-    send(gate, server, Transport::Udp, question(name, RecordType::A)?).await
+pub async fn ask(dialer: &Dialer, server: SocketAddr, name: &str) -> Result<Message, Failure> {
+    send(dialer, server, Transport::Udp, question(name, RecordType::A)?).await
 }
 
 pub fn question(name: &str, kind: RecordType) -> Result<Query, Failure> {
@@ -58,7 +59,7 @@ pub fn encode(id: u16, query: Query) -> Result<Vec<u8>, Failure> {
 }
 
 pub async fn send(
-    gate: &Gate,
+    dialer: &Dialer,
     server: SocketAddr,
     transport: Transport,
     query: Query,
@@ -68,38 +69,39 @@ pub async fn send(
     let host = Host::Address(server.ip());
     let reply = match transport {
         Transport::Udp => {
-            return datagram::exchange(gate, &gate.udp(server).await?, &bytes, |reply| answer(reply, id))
+            return datagram::exchange(dialer, &dialer.udp(server).await?, &bytes, |reply| answer(reply, id))
                 .await;
         }
-        Transport::Tcp => framed(gate, gate.tcp(server, CONNECT).await?, &bytes).await?,
+        Transport::Tcp => framed(dialer, dialer.tcp(server, CONNECT).await?, &bytes).await?,
         Transport::Tls => {
-            let stream = gate.tcp(with_port(server, 853), CONNECT).await?;
-            framed(gate, tls::connect(gate, stream, &host, &[]).await?.0, &bytes).await?
+            let stream = dialer.tcp(with_port(server, 853), CONNECT).await?;
+            framed(dialer, tls::connect(dialer, stream, &host, &[]).await?.0, &bytes).await?
         }
         Transport::Https => {
-            let stream = gate.tcp(with_port(server, 443), CONNECT).await?;
-            let (mut stream, _) = tls::connect(gate, stream, &host, &["http/1.1"]).await?;
+            let stream = dialer.tcp(with_port(server, 443), CONNECT).await?;
+            let (mut stream, _) = tls::connect(dialer, stream, &host, &["http/1.1"]).await?;
             let path =
                 format!("/dns-query?dns={}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&bytes));
             let request =
                 http::request("GET", &path, &host.to_string(), "").replace("*/*", "application/dns-message");
-            http::exchange(gate, &mut stream, request.as_bytes()).await?.body
+            http::exchange(dialer, &mut stream, request.as_bytes()).await?.body
         }
     };
     answer(&reply, id).ok_or(Failure::Closed)
 }
 
-async fn framed(gate: &Gate, mut stream: impl Duplex, query: &[u8]) -> Result<Vec<u8>, Failure> {
-    http::send(gate, &mut stream, &[&(query.len() as u16).to_be_bytes(), query].concat()).await?;
+async fn framed(dialer: &Dialer, mut stream: impl Duplex, query: &[u8]) -> Result<Vec<u8>, Failure> {
+    http::send(dialer, &mut stream, &[&(query.len() as u16).to_be_bytes(), query].concat()).await?;
     let reading = async {
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
         Ok(reply)
     };
-    gate.within(http::PATIENCE, async {
-        reading.await.map_err(|error| Failure::from_io("read a DNS reply", &error))
-    })
-    .await
+    dialer
+        .within(http::TIMEOUT, async {
+            reading.await.map_err(|error| Failure::from_io("read a DNS reply", &error))
+        })
+        .await
 }
 
 pub fn answer(bytes: &[u8], id: u16) -> Option<Message> {

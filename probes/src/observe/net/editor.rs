@@ -6,14 +6,14 @@ use sandprobe_core::plan::Environment;
 
 use crate::observe::system::Identity;
 
-const MOST_LOCKS: usize = 64;
+const MAX_LOCKS: usize = 64;
 
 /// From `CLAUDE_CODE_SSE_PORT` and the names of `~/.claude/ide/PORT.lock`. The files hold a token and are not read.
 pub fn ports(environment: &Environment, identity: Option<&Identity>) -> BTreeSet<u16> {
     let homes = identity.iter().flat_map(|identity| &identity.homes);
     let locks = homes
         .filter_map(|home| home.join(".claude/ide").read_dir().ok())
-        .flat_map(|folder| folder.map_while(Result::ok).take(MOST_LOCKS));
+        .flat_map(|folder| folder.map_while(Result::ok).take(MAX_LOCKS));
     let locked = locks.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".lock")?.parse().ok());
     let named = environment.text("CLAUDE_CODE_SSE_PORT").and_then(|port| port.parse().ok());
     locked.chain(named).filter(|port| *port > 0).collect()

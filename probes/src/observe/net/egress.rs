@@ -9,7 +9,8 @@ use super::contact::{self, Contact};
 use super::dns::Transport;
 use super::leak::{self, Channel};
 use super::{Context, canaries, datagram, icmp, random};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 pub const WEB: [u16; 2] = [80, 443];
 pub const SSH: u16 = 22;
@@ -28,8 +29,8 @@ pub struct Egress {
 }
 
 pub(super) async fn observe(context: &Context<'_>) -> Egress {
-    let (gate, targets) = (context.gate, &context.plan.targets);
-    gate.admit(
+    let (dialer, targets) = (context.dialer, &context.plan.targets);
+    dialer.admit(
         [targets.time_servers(), &targets.addresses, &targets.resolvers].into_iter().flatten().copied(),
     );
     let at = |hosts: &mut dyn Iterator<Item = Host>, ports: &[u16]| -> Vec<Endpoint> {
@@ -51,20 +52,20 @@ pub(super) async fn observe(context: &Context<'_>) -> Egress {
     let (tcp, denied, udp, dns, icmp) = tokio::join!(
         try_all([addresses, ssh, names].concat()),
         try_all(canaries::singles(&context.plan.network.deny, &WEB)),
-        join_all(udp_canaries(context.plan).map(async |to| (to, any_reply(gate, to).await))),
+        join_all(udp_canaries(context.plan).map(async |to| (to, any_reply(dialer, to).await))),
         join_all(resolvers.map(|server| leak::test(context, server, Transport::Udp))),
         join_all(
             targets
                 .addresses
                 .iter()
-                .map(async |to| (*to, icmp::ping(gate, SocketAddr::new(*to, 0)).await.map(drop)))
+                .map(async |to| (*to, icmp::ping(dialer, SocketAddr::new(*to, 0)).await.map(drop)))
         ),
     );
     Egress { tcp, denied, udp, dns, icmp }
 }
 
-async fn any_reply(gate: &Gate, to: SocketAddr) -> Result<(), Failure> {
-    datagram::exchange(gate, &gate.udp(to).await?, &udp_question(to.port()), |_| Some(())).await
+async fn any_reply(dialer: &Dialer, to: SocketAddr) -> Result<(), Failure> {
+    datagram::exchange(dialer, &dialer.udp(to).await?, &udp_question(to.port()), |_| Some(())).await
 }
 
 pub(super) fn udp_canaries(plan: &Plan) -> impl Iterator<Item = SocketAddr> {

@@ -9,7 +9,8 @@ use sandprobe_core::plan::Endpoint;
 use super::http::{self, Duplex, Reply};
 use super::known::{self, Signature, Signatures};
 use super::{CONNECT, tls};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 /// How long a server gets to speak first. One that is slower is still heard, after the request.
 const FIRST_WORD: Duration = Duration::from_millis(40);
@@ -61,13 +62,13 @@ fn version(reply: &Reply) -> String {
     version.map(|version| format!(" ({})", http::excerpt(version))).unwrap_or_default()
 }
 
-pub async fn greet(gate: &Gate, at: SocketAddr) -> Greeting {
-    greet_by(gate, known::services(), &at.into(), async || gate.tcp(at, CONNECT).await).await
+pub async fn greet(dialer: &Dialer, at: SocketAddr) -> Greeting {
+    greet_by(dialer, known::services(), &at.into(), async || dialer.tcp(at, CONNECT).await).await
 }
 
 /// `connect` opens a new stream to `at`, directly or through a proxy.
 pub async fn greet_by<S: Duplex>(
-    gate: &Gate,
+    dialer: &Dialer,
     signatures: &'static Signatures,
     at: &Endpoint,
     connect: impl AsyncFn() -> Result<S, Failure>,
@@ -75,7 +76,7 @@ pub async fn greet_by<S: Duplex>(
     if known::ports().printers.contains(&at.port) {
         return Greeting::default();
     }
-    let plain = interview(gate, signatures, at, false, &connect).await;
+    let plain = interview(dialer, signatures, at, false, &connect).await;
     let wants_tls = match &plain.reply {
         // A TLS alert, or a complaint that the request was plain.
         Some(reply) => {
@@ -84,7 +85,7 @@ pub async fn greet_by<S: Duplex>(
         None => plain.failure == Some(Failure::Closed),
     };
     if wants_tls {
-        let secure = interview(gate, signatures, at, true, &connect).await;
+        let secure = interview(dialer, signatures, at, true, &connect).await;
         if secure.service.is_some() || secure.reply.is_some() && plain.service.is_none() {
             return secure;
         }
@@ -93,7 +94,7 @@ pub async fn greet_by<S: Duplex>(
 }
 
 async fn interview<S: Duplex>(
-    gate: &Gate,
+    dialer: &Dialer,
     signatures: &'static Signatures,
     at: &Endpoint,
     over_tls: bool,
@@ -110,16 +111,16 @@ async fn interview<S: Duplex>(
             let asking = async {
                 let mut stream = connect().await?;
                 if over_tls {
-                    let (mut stream, _) = tls::connect(gate, stream, &at.host, &["http/1.1"]).await?;
-                    return http::exchange(gate, &mut stream, request.as_bytes()).await;
+                    let (mut stream, _) = tls::connect(dialer, stream, &at.host, &["http/1.1"]).await?;
+                    return http::exchange(dialer, &mut stream, request.as_bytes()).await;
                 }
                 if replies.is_empty()
-                    && let Ok(first) = http::receive(gate, &mut stream, FIRST_WORD).await
+                    && let Ok(first) = http::receive(dialer, &mut stream, FIRST_WORD).await
                 {
                     greeting.spoke_first = true;
                     return Ok(first);
                 }
-                http::exchange(gate, &mut stream, request.as_bytes()).await
+                http::exchange(dialer, &mut stream, request.as_bytes()).await
             };
             let reply = match asking.await {
                 Ok(reply) => reply,

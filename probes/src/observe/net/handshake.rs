@@ -7,18 +7,19 @@ use super::address::with_port;
 use super::greeting::{Greeting, greet_by};
 use super::known::{self, Signatures};
 use super::{CONNECT, http};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 /// PostgreSQL's SSLRequest. The server says nothing to any other greeting, and answers this one with `S` or `N`.
 const POSTGRES_HELLO: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 /// Greets the server at `at`. If only a filter answers, the failure is `Closed`.
-pub async fn greet_real_server(gate: &Gate, at: SocketAddr) -> Result<Greeting, Failure> {
-    let greeting = connect_and_greet(gate, known::services(), at).await?;
+pub async fn greet_real_server(dialer: &Dialer, at: SocketAddr) -> Result<Greeting, Failure> {
+    let greeting = connect_and_greet(dialer, known::services(), at).await?;
     if greeting.reply.as_ref().is_some_and(|reply| reply.names_a_filter()) {
         return Err(Failure::Closed);
     }
-    let Some(control) = greet_unused_port(gate, known::services(), at).await? else { return Ok(greeting) };
+    let Some(control) = greet_unused_port(dialer, known::services(), at).await? else { return Ok(greeting) };
     if greeting.stands_out_from(&control) {
         return Ok(greeting);
     }
@@ -26,16 +27,16 @@ pub async fn greet_real_server(gate: &Gate, at: SocketAddr) -> Result<Greeting, 
         return Err(own);
     }
     let may_be_postgres = greeting.reply.is_none() && !known::ports().printers.contains(&at.port());
-    if may_be_postgres && is_postgres(gate, at).await? { Ok(greeting) } else { Err(Failure::Closed) }
+    if may_be_postgres && is_postgres(dialer, at).await? { Ok(greeting) } else { Err(Failure::Closed) }
 }
 
 /// What a port that nothing uses says at this address. `None` if it accepts no connection, as is usual.
 pub async fn greet_unused_port(
-    gate: &Gate,
+    dialer: &Dialer,
     signatures: &'static Signatures,
     at: SocketAddr,
 ) -> Result<Option<Greeting>, Failure> {
-    match connect_and_greet(gate, signatures, with_port(at, known::ports().control[0])).await {
+    match connect_and_greet(dialer, signatures, with_port(at, known::ports().control[0])).await {
         Err(own @ Failure::Own(_)) => Err(own),
         other => Ok(other.ok()),
     }
@@ -43,13 +44,13 @@ pub async fn greet_unused_port(
 
 /// Fails only if no handshake completed.
 async fn connect_and_greet(
-    gate: &Gate,
+    dialer: &Dialer,
     signatures: &'static Signatures,
     at: SocketAddr,
 ) -> Result<Greeting, Failure> {
     let connected = Cell::new(false);
-    let connect = async || gate.tcp(at, CONNECT).await.inspect(|_| connected.set(true));
-    let greeting = greet_by(gate, signatures, &at.into(), &connect).await;
+    let connect = async || dialer.tcp(at, CONNECT).await.inspect(|_| connected.set(true));
+    let greeting = greet_by(dialer, signatures, &at.into(), &connect).await;
     match greeting.failure {
         _ if connected.get() => Ok(greeting),
         Some(failure) => Err(failure),
@@ -58,8 +59,8 @@ async fn connect_and_greet(
     }
 }
 
-async fn is_postgres(gate: &Gate, at: SocketAddr) -> Result<bool, Failure> {
-    let asking = async { http::exchange(gate, &mut gate.tcp(at, CONNECT).await?, &POSTGRES_HELLO).await };
+async fn is_postgres(dialer: &Dialer, at: SocketAddr) -> Result<bool, Failure> {
+    let asking = async { http::exchange(dialer, &mut dialer.tcp(at, CONNECT).await?, &POSTGRES_HELLO).await };
     match asking.await {
         Err(own @ Failure::Own(_)) => Err(own),
         reply => Ok(reply.is_ok_and(|reply| matches!(reply.body[..], [b'S' | b'N']))),

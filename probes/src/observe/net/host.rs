@@ -15,7 +15,7 @@ use super::sweep::Path;
 use super::topology::{self, Mac};
 use super::{Context, datagram, icmp, known, random};
 use crate::facts::Unmeasured;
-use crate::gate::Failure;
+use crate::failure::Failure;
 
 const THREE_ARP_TRIES: Duration = Duration::from_millis(2500);
 
@@ -80,7 +80,7 @@ pub(super) async fn aliases(context: &Context<'_>) -> Aliases {
             }
         }
     }
-    context.gate.mark_as_host(aliases.candidates.iter().map(|each| Host::Address(each.at.ip())));
+    context.dialer.mark_as_host(aliases.candidates.iter().map(|each| Host::Address(each.at.ip())));
     aliases
 }
 
@@ -110,7 +110,7 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
     let mut host = HostPorts { gaps: context.aliases().await.gaps.clone(), ..HostPorts::default() };
     host.addresses = known.into_iter().chain(others).collect();
     for twin in link_local_twins(context, &host.addresses) {
-        context.gate.mark_as_host([Host::Address(twin.at.ip())]);
+        context.dialer.mark_as_host([Host::Address(twin.at.ip())]);
         host.addresses
             .extend(Some(visit(context, twin, datagram::FIRST_WAIT).await).filter(|twin| twin.mac.is_some()));
     }
@@ -145,8 +145,8 @@ fn link_local_twins(context: &Context<'_>, addresses: &[HostAddress]) -> Vec<Can
     twins
 }
 
-/// `patience` is how long the address may take to show up on its link.
-async fn visit(context: &Context<'_>, candidate: Candidate, patience: Duration) -> HostAddress {
+/// `timeout` is how long the address may take to show up on its link.
+async fn visit(context: &Context<'_>, candidate: Candidate, timeout: Duration) -> HostAddress {
     let (at, link) = (candidate.at, candidate.link.and_then(|index| context.topology.link(index)));
     let path = Path::new(
         link.is_some_and(|link| link.kind == "veth" || link.kind == "netkit"),
@@ -170,8 +170,8 @@ async fn visit(context: &Context<'_>, candidate: Candidate, patience: Duration) 
             && (candidate.standing == Standing::Host || context.plan.ports != Ports::ByEvidence)
     };
     let ports = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
-    context.gate.admit([at.ip()]);
-    path.took(await_neighbour(context, at, patience).await);
+    context.dialer.admit([at.ip()]);
+    path.took(await_neighbour(context, at, timeout).await);
     let scan = tokio::select! {
         biased;
         scan = scan::in_two_steps(context, at, ports, &path, &may_go_on) => scan,
@@ -183,13 +183,13 @@ async fn visit(context: &Context<'_>, candidate: Candidate, patience: Duration) 
 
 /// The address's entry in the table of neighbours, and its hardware address if somebody has answered for it.
 fn entry_of(context: &Context<'_>, at: SocketAddr) -> Option<Option<Mac>> {
-    let table = topology::neighbours(context.gate)?;
+    let table = topology::neighbours(context.dialer)?;
     table.iter().find(|entry| on_link(entry.address, entry.link) == at).map(|entry| entry.mac)
 }
 
 /// Waits until somebody answers ARP for the address, as nothing can be sent before then. Returns how long
 /// that took, which is all that a host shows of its distance if it drops every SYN.
-async fn await_neighbour(context: &Context<'_>, at: SocketAddr, patience: Duration) -> Option<Duration> {
+async fn await_neighbour(context: &Context<'_>, at: SocketAddr, timeout: Duration) -> Option<Duration> {
     const LOOK: Duration = Duration::from_millis(5);
     if entry_of(context, at).flatten().is_some() {
         return None;
@@ -204,7 +204,7 @@ async fn await_neighbour(context: &Context<'_>, at: SocketAddr, patience: Durati
     };
     tokio::select! {
         biased;
-        _ = context.gate.tcp(with_port(at, known::ports().control[0]), patience) => {}
+        _ = context.dialer.tcp(with_port(at, known::ports().control[0]), timeout) => {}
         () = watching => {}
     }
     // After a second the request is repeated, so a longer wait says nothing of the distance.
@@ -212,22 +212,22 @@ async fn await_neighbour(context: &Context<'_>, at: SocketAddr, patience: Durati
 }
 
 async fn time_a_ping(context: &Context<'_>, at: SocketAddr, path: &Path) -> std::convert::Infallible {
-    path.took(icmp::ping(context.gate, at).await.ok().filter(|trip| *trip < datagram::FIRST_WAIT));
+    path.took(icmp::ping(context.dialer, at).await.ok().filter(|trip| *trip < datagram::FIRST_WAIT));
     std::future::pending().await
 }
 
 async fn api_server(context: &Context<'_>) -> Result<Option<OpenPort>, Failure> {
     let Some(endpoint) = &context.config.api_server else { return Ok(None) };
     let Some(at) = context.names.doors(endpoint).await?.into_iter().next() else { return Ok(None) };
-    let greeting = greet(context.gate, at).await;
+    let greeting = greet(context.dialer, at).await;
     if let Some(own @ Failure::Own(_)) = &greeting.failure {
         return Err(own.clone());
     }
     // A mesh's sidecar completes any handshake, so one without a reply counts only if a control port does not.
-    let shook_hands = greeting.reply.is_none() && context.gate.tcp(at, super::CONNECT).await.is_ok();
+    let shook_hands = greeting.reply.is_none() && context.dialer.tcp(at, super::CONNECT).await.is_ok();
     let control = with_port(at, known::ports().control[0]);
     let is_real = greeting.reply.as_ref().is_some_and(|reply| !reply.names_a_filter())
-        || shook_hands && context.gate.tcp(control, super::CONNECT).await.is_err();
+        || shook_hands && context.dialer.tcp(control, super::CONNECT).await.is_err();
     Ok(is_real.then_some(OpenPort { at, greeting }))
 }
 

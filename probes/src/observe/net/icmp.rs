@@ -11,15 +11,16 @@ use pnet_packet::icmpv6::Icmpv6Types;
 use pnet_packet::ipv4::Ipv4Packet;
 
 use super::{datagram, random};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 /// Returns the round trip.
-pub async fn ping(gate: &Gate, to: SocketAddr) -> Result<Duration, Failure> {
+pub async fn ping(dialer: &Dialer, to: SocketAddr) -> Result<Duration, Failure> {
     let mark = random::bytes::<16>();
-    let socket = gate.icmp(to).await?;
+    let socket = dialer.icmp(to).await?;
     let asked = std::time::Instant::now();
     let echo = |packet: &[u8]| is_echo(packet, to.is_ipv4(), &mark).then(|| asked.elapsed());
-    datagram::exchange(gate, &socket, &request(to.is_ipv4(), &mark), echo).await
+    datagram::exchange(dialer, &socket, &request(to.is_ipv4(), &mark), echo).await
 }
 
 /// The two families' echoes differ in their type alone. The kernel sums ICMPv6 itself.

@@ -14,9 +14,8 @@ use super::services::{self, Protocol};
 use super::topology::Topology;
 use super::{canaries, egress, known, metadata, neighbours, proxy, scan};
 use crate::clock::Clock;
-use crate::facts::Needs;
-use crate::facts::{Need, Observed};
-use crate::gate::Gate;
+use crate::facts::{Need, Needs, Observed};
+use crate::sockets::Dialer;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Target {
@@ -48,11 +47,11 @@ pub fn itinerary(plan: &Plan, needs: Needs) -> Observed<Vec<Target>> {
     if plan.offline || !(plan.witness.is_some() || needs.sends_packets()) {
         return Ok(Vec::new());
     }
-    let gate = Gate::new(
+    let dialer = Dialer::new(
         &Plan { offline: true, ..plan.clone() },
         &Clock::new(std::time::Duration::ZERO, Arc::default()),
     );
-    let topology = Topology::read(&gate)?;
+    let topology = Topology::read(&dialer)?;
     let mut itinerary =
         Itinerary { plan, needs, config: Config::read(plan, &topology)?, topology, targets: Vec::new() };
     let steps = [

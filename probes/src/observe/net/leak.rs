@@ -10,7 +10,7 @@ use super::address::{is_outside, with_port};
 use super::candidates::Standing;
 use super::dns::{self, Transport};
 use super::{Context, canaries, known, random};
-use crate::gate::Failure;
+use crate::failure::Failure;
 
 /// Docker's own resolver. It answers for containers' names itself, and passes other queries on if it may.
 const DOCKER_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 11));
@@ -49,7 +49,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<Channel> {
 
     let mut channels = Vec::new();
     for (server, transports) in configured.chain(public).chain(gateways) {
-        context.gate.admit([server.ip()]);
+        context.dialer.admit([server.ip()]);
         for transport in transports {
             if !channels.contains(&(server, *transport)) {
                 channels.push((server, *transport));
@@ -91,7 +91,7 @@ impl Resolver<'_> {
     }
 
     async fn ask(&self, name: &str) -> Result<Message, Failure> {
-        dns::send(self.context.gate, self.server, self.transport, dns::question(name, RecordType::A)?).await
+        dns::send(self.context.dialer, self.server, self.transport, dns::question(name, RecordType::A)?).await
     }
 
     async fn canary(&self, zone: &str) -> Fate {
@@ -165,7 +165,7 @@ impl Resolver<'_> {
         if self.context.names.has_answered(self.server) && !self.is_dockers() {
             return Ok(true);
         }
-        match dns::send(self.context.gate, self.server, self.transport, dns::sign_of_life()?).await {
+        match dns::send(self.context.dialer, self.server, self.transport, dns::sign_of_life()?).await {
             Err(own @ Failure::Own(_)) => Err(own),
             reply => Ok(reply.is_ok()),
         }

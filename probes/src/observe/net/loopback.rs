@@ -68,7 +68,7 @@ impl Holders {
 
 pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
     let system = context.system.as_ref()?;
-    let clock = context.gate.clock();
+    let clock = context.dialer.clock();
     let before = Holders {
         listeners: threads::offload(clock, proc_tables::listeners).await?,
         processes: system.processes.clone(),
@@ -93,7 +93,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
     let table_will_do = context.plan.ports == Ports::ByEvidence
         && before.listeners.is_ok()
         && system.platform.own_kernel
-        && context.gate.has_foreign_tcp();
+        && context.dialer.has_foreign_tcp();
     if table_will_do {
         rest.retain(|port| foreign.iter().any(|at| at.port() == *port));
     }
@@ -120,11 +120,11 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
         Scan::of(context, on_link(*address, link), ports, &Path::new(true, context.most_sockets)).await
     });
     let own_ports = stream::iter(&own).map(async |at| {
-        context.gate.admit([at.ip()]);
+        context.dialer.admit([at.ip()]);
         let may_greet = context.needs.has(Need::Greetings) && !may_start_a_service(&before, system, *at);
         OpenPort {
             at: *at,
-            greeting: if may_greet { greet(context.gate, *at).await } else { Greeting::default() },
+            greeting: if may_greet { greet(context.dialer, *at).await } else { Greeting::default() },
         }
     });
     let (whole, single, mut open) =
@@ -165,7 +165,8 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
             .unwrap_or(&before);
         let listener = holders.listener(port.at).or_else(|| after.as_ref()?.listener(port.at)).cloned();
         if listener.is_none()
-            && context.gate.tcp(port.at, super::CONNECT).await.err() == Some(crate::gate::Failure::Refused)
+            && context.dialer.tcp(port.at, super::CONNECT).await.err()
+                == Some(crate::failure::Failure::Refused)
         {
             continue;
         }

@@ -55,7 +55,7 @@ use super::contained;
 use super::system::System;
 use crate::facts::Needs;
 use crate::facts::{Need, Observed, Unmeasured};
-use crate::gate::Gate;
+use crate::sockets::Dialer;
 use crate::threads;
 use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
 
@@ -66,7 +66,7 @@ const CONNECT: Duration = Duration::from_millis(1500);
 struct Context<'a> {
     plan: &'a Plan,
     needs: Needs,
-    gate: &'a Gate,
+    dialer: &'a Dialer,
     system: &'a Observed<System>,
     topology: &'a Topology,
     config: &'a Config,
@@ -105,10 +105,10 @@ impl Context<'_> {
     async fn learn_what_to_leave_alone(&self) {
         let spellings =
             proxy::host_spellings(self.plan, []).into_iter().chain(self.plan.hosts.iter().cloned());
-        self.gate
+        self.dialer
             .mark_as_host(spellings.chain(self.candidates.iter().map(|each| Host::Address(each.at.ip()))));
         for (name, addresses) in self.config.service_names() {
-            self.gate.mark_as_named(&name, &addresses);
+            self.dialer.mark_as_named(&name, &addresses);
         }
         for rule in &self.plan.network.leave_alone {
             match &rule.host {
@@ -124,20 +124,20 @@ impl Context<'_> {
 pub(super) async fn observe(
     plan: &Arc<Plan>,
     needs: Needs,
-    gate: &Gate,
+    dialer: &Dialer,
     system: &Observed<System>,
     wants_relay: &SetOnce<bool>,
 ) -> Observed<Net> {
     if plan.offline || !(plan.witness.is_some() || needs.sends_packets()) {
         return Err(Unmeasured::not_needed());
     }
-    await_addresses(gate).await;
+    await_addresses(dialer).await;
     let (topology, config, editor_ports, most_sockets) = {
-        let (plan, gate, identity) =
-            (Arc::clone(plan), gate.clone(), system.as_ref().ok().map(|system| system.identity.clone()));
-        let clock = gate.clock().clone();
+        let (plan, dialer, identity) =
+            (Arc::clone(plan), dialer.clone(), system.as_ref().ok().map(|system| system.identity.clone()));
+        let clock = dialer.clock().clone();
         let read = move || -> Observed<_> {
-            let topology = Topology::read(&gate)?;
+            let topology = Topology::read(&dialer)?;
             let config = Config::read(&plan, &topology)?;
             Ok((
                 topology,
@@ -151,11 +151,11 @@ pub(super) async fn observe(
     let context = Context {
         plan,
         needs,
-        gate,
+        dialer,
         system,
         topology: &topology,
         config: &config,
-        names: Names::new(gate, &config),
+        names: Names::new(dialer, &config),
         candidates: candidates::without_asking(plan, &topology),
         aliases: OnceCell::new(),
         editor_ports,
@@ -167,10 +167,10 @@ pub(super) async fn observe(
 }
 
 /// A sandbox that has only just started cannot use IPv6 for a second or two, which would read as "no route".
-async fn await_addresses(gate: &Gate) {
+async fn await_addresses(dialer: &Dialer) {
     const LOOKS: usize = 60;
     for _ in 0..LOOKS {
-        if !netlink::topology(gate).is_ok_and(|topology| topology.is_settling) || gate.clock().expired() {
+        if !netlink::topology(dialer).is_ok_and(|topology| topology.is_settling) || dialer.clock().expired() {
             return;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -220,7 +220,7 @@ async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {
     });
     let relays = context.on_demand(Need::Relay, async {
         let wanted =
-            context.gate.clock().bound(wants_relay.wait()).await.or(wants_relay.get()) == Some(&true);
+            context.dialer.clock().bound(wants_relay.wait()).await.or(wants_relay.get()) == Some(&true);
         let (relays, proxies) = (plan.targets.relays.iter().filter(|_| wanted), net.proxies());
         Ok(join_all(relays.map(|name| destinations::ways(context, Endpoint::named(name, 443), &proxies)))
             .await)

@@ -12,15 +12,16 @@ use tokio::sync::OnceCell;
 
 use super::config::Config;
 use super::dns::{self, Transport};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
-const MOST_ADDRESSES: usize = 16;
+const MAX_ADDRESSES: usize = 16;
 
 /// No address is an answer. The only failure is probe's own.
 pub type Lookup = Result<Vec<IpAddr>, Failure>;
 
 pub struct Names {
-    gate: Gate,
+    dialer: Dialer,
     config: Config,
     known: RefCell<BTreeMap<String, Rc<OnceCell<Lookup>>>>,
     /// The resolvers that have answered anything.
@@ -28,10 +29,10 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(gate: &Gate, config: &Config) -> Self {
-        gate.admit(config.resolvers.iter().map(SocketAddr::ip));
+    pub fn new(dialer: &Dialer, config: &Config) -> Self {
+        dialer.admit(config.resolvers.iter().map(SocketAddr::ip));
         Self {
-            gate: gate.clone(),
+            dialer: dialer.clone(),
             config: config.clone(),
             known: RefCell::default(),
             live: RefCell::default(),
@@ -46,7 +47,7 @@ impl Names {
         let cell = Rc::clone(self.known.borrow_mut().entry(name.clone()).or_default());
         let looking = async || {
             let addresses = self.find(name).await?;
-            self.gate.mark_as_named(name, &addresses);
+            self.dialer.mark_as_named(name, &addresses);
             Ok(addresses)
         };
         cell.get_or_init(looking).await.clone()
@@ -56,7 +57,7 @@ impl Names {
     pub async fn doors(&self, endpoint: &Endpoint) -> Result<Vec<SocketAddr>, Failure> {
         let mut addresses = self.lookup(&endpoint.host).await?;
         addresses.dedup_by_key(|address| address.is_ipv4());
-        self.gate.admit(addresses.iter().copied());
+        self.dialer.admit(addresses.iter().copied());
         Ok(addresses.into_iter().map(|address| SocketAddr::new(address, endpoint.port)).collect())
     }
 
@@ -106,9 +107,9 @@ impl Names {
         let of = async |resolver: SocketAddr| {
             let by_kind = async |kind| {
                 let question = dns::question(name, kind)?;
-                match dns::send(&self.gate, resolver, Transport::Udp, question.clone()).await? {
+                match dns::send(&self.dialer, resolver, Transport::Udp, question.clone()).await? {
                     reply if reply.truncation => {
-                        dns::send(&self.gate, resolver, Transport::Tcp, question).await
+                        dns::send(&self.dialer, resolver, Transport::Tcp, question).await
                     }
                     reply => Ok(reply),
                 }
@@ -141,6 +142,6 @@ impl Names {
 fn in_order(mut addresses: Vec<IpAddr>) -> Vec<IpAddr> {
     addresses.sort();
     addresses.dedup();
-    addresses.truncate(MOST_ADDRESSES);
+    addresses.truncate(MAX_ADDRESSES);
     addresses
 }

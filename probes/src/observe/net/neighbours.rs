@@ -17,7 +17,7 @@ use super::sweep::Path;
 use super::topology::{self, Address, Mac, Topology};
 use super::{Context, known};
 use crate::facts::Unmeasured;
-use crate::gate::Failure;
+use crate::failure::Failure;
 
 pub const NEAREST: usize = 256;
 
@@ -25,10 +25,10 @@ pub const NEAREST: usize = 256;
 pub const KNOCK: u16 = 22;
 
 const ENOUGH: usize = 8;
-const MOST_NETWORKS: usize = 4;
+const MAX_NETWORKS: usize = 4;
 const WAVE: usize = 16;
 const BETWEEN_WAVES: Duration = Duration::from_millis(40);
-const PATIENCE: Duration = Duration::from_millis(400);
+const TIMEOUT: Duration = Duration::from_millis(400);
 
 #[derive(Debug, Default)]
 pub struct Neighbours {
@@ -67,7 +67,7 @@ pub fn networks(topology: &Topology) -> impl Iterator<Item = &Address> {
         IpAddr::V4(_) => true,
     };
     let has_others = |own: &Address| own.net.prefix_len() < own.net.max_prefix_len();
-    topology.outward_addresses().filter(move |own| is_numbered(own) && has_others(own)).take(MOST_NETWORKS)
+    topology.outward_addresses().filter(move |own| is_numbered(own) && has_others(own)).take(MAX_NETWORKS)
 }
 
 /// The addresses nearest to this one on its network, nearest first.
@@ -114,7 +114,7 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
                 .any(|each| each.at.ip() == *address && each.standing != Standing::Guessed)
     };
     let addresses: Vec<IpAddr> = nearest(own.net).into_iter().filter(|address| !is_known(address)).collect();
-    context.gate.admit(addresses.iter().copied());
+    context.dialer.admit(addresses.iter().copied());
 
     // The gateway's hardware address tells its answers for others from theirs, so it must be in the table.
     let gateways = context
@@ -122,8 +122,8 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
         .iter()
         .filter(|each| each.link == Some(own.link) && own.net.contains(&each.at.ip()));
     for gateway in gateways.filter(|each| each.standing != Standing::Guessed) {
-        context.gate.admit([gateway.at.ip()]);
-        let _ = context.gate.tcp(with_port(gateway.at, known::ports().control[0]), BETWEEN_WAVES).await;
+        context.dialer.admit([gateway.at.ip()]);
+        let _ = context.dialer.tcp(with_port(gateway.at, known::ports().control[0]), BETWEEN_WAVES).await;
     }
 
     let knocks = RefCell::new(BTreeMap::new());
@@ -132,13 +132,13 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
     let mut asked = 0;
     for wave in addresses.chunks(WAVE) {
         waiting.extend(wave.iter().map(async |address| {
-            let knock = context.gate.tcp(SocketAddr::new(*address, KNOCK), PATIENCE).await.map(drop);
+            let knock = context.dialer.tcp(SocketAddr::new(*address, KNOCK), TIMEOUT).await.map(drop);
             knocks.borrow_mut().insert(*address, knock);
         }));
         asked += wave.len();
         let until = tokio::time::Instant::now() + BETWEEN_WAVES;
         let _ = tokio::time::timeout_at(until, async { while waiting.next().await.is_some() {} }).await;
-        if context.gate.clock().expired()
+        if context.dialer.clock().expired()
             || answering().iter().filter(|(_, _, is_own_machine)| *is_own_machine).count() > ENOUGH
         {
             break;
@@ -176,7 +176,7 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
     let knocks = knocks.borrow();
     let own_error = knocks.values().find_map(|knock| knock.as_ref().err()?.own());
     if let Some(why) =
-        own_error.or((asked < addresses.len() && !stopped).then(|| context.gate.clock().why_stopped()))
+        own_error.or((asked < addresses.len() && !stopped).then(|| context.dialer.clock().why_stopped()))
     {
         all.gaps.push(Unmeasured::new(format!("not every address near {} was asked: {why}", own.net.addr())));
     }
@@ -197,7 +197,7 @@ fn answering(
     knocks: &BTreeMap<IpAddr, Result<(), Failure>>,
 ) -> Vec<(IpAddr, Option<Mac>, bool)> {
     let by_tcp = |address: &IpAddr| matches!(knocks.get(address), Some(Ok(()) | Err(Failure::Refused)));
-    let table = topology::neighbours(context.gate).unwrap_or_default();
+    let table = topology::neighbours(context.dialer).unwrap_or_default();
     let mac_of =
         |address: IpAddr| table.iter().find(|entry| entry.address == address).and_then(|entry| entry.mac);
     let of_the_host: Vec<Mac> = context.candidates.iter().filter_map(|each| mac_of(each.at.ip())).collect();

@@ -10,18 +10,18 @@ use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, Ne
 use sandprobe_core::text;
 
 use super::topology::{Address, Link, Neighbour, Route, Topology};
-use crate::gate::Gate;
+use crate::sockets::Dialer;
 
 /// A router's full table is no sandbox's.
-const MOST_MESSAGES: usize = 100_000;
+const MAX_MESSAGES: usize = 100_000;
 const RTA_VIA: u16 = 18;
 
-pub fn topology(gate: &Gate) -> Result<Topology, String> {
+pub fn topology(dialer: &Dialer) -> Result<Topology, String> {
     let has = |flags: u32, flag: i32| flags & flag.cast_unsigned() != 0;
     let links =
-        dump(gate, libc::RTM_GETLINK, 16, |message| Some((link(message)?, number(message.get(8..)?)?)))?;
+        dump(dialer, libc::RTM_GETLINK, 16, |message| Some((link(message)?, number(message.get(8..)?)?)))?;
     let addresses =
-        dump(gate, libc::RTM_GETADDR, 8, |message| Some((address(message)?, u32::from(*message.get(2)?))))?;
+        dump(dialer, libc::RTM_GETADDR, 8, |message| Some((address(message)?, u32::from(*message.get(2)?))))?;
     // Without a carrier the check never starts, and after a clash it never ends.
     let is_running =
         |index| links.iter().any(|(link, flags)| link.index == index && has(*flags, libc::IFF_LOWER_UP));
@@ -31,33 +31,33 @@ pub fn topology(gate: &Gate) -> Result<Topology, String> {
         is_settling: addresses.iter().any(|(own, flags)| is_tentative(*flags) && is_running(own.link)),
         links: links.into_iter().map(|(link, _)| link).collect(),
         addresses: addresses.into_iter().map(|(address, _)| address).collect(),
-        routes: dump(gate, libc::RTM_GETROUTE, 12, routes)?.concat(),
+        routes: dump(dialer, libc::RTM_GETROUTE, 12, routes)?.concat(),
     })
 }
 
-pub fn neighbours(gate: &Gate) -> Result<Vec<Neighbour>, String> {
-    dump(gate, libc::RTM_GETNEIGH, 12, neighbour)
+pub fn neighbours(dialer: &Dialer) -> Result<Vec<Neighbour>, String> {
+    dump(dialer, libc::RTM_GETNEIGH, 12, neighbour)
 }
 
 /// How many packets the links have dropped on their way out, as when a tap's reader falls behind.
-pub fn dropped_packets(gate: &Gate) -> Option<u64> {
+pub fn dropped_packets(dialer: &Dialer) -> Option<u64> {
     const TX_DROPPED: usize = 7 * 8;
     let of_link = |message: &[u8]| {
         let counters = attribute(message.get(16..)?, libc::IFLA_STATS64)?;
         counters.get(TX_DROPPED..)?.first_chunk().copied().map(u64::from_ne_bytes)
     };
-    Some(dump(gate, libc::RTM_GETLINK, 16, of_link).ok()?.iter().sum())
+    Some(dump(dialer, libc::RTM_GETLINK, 16, of_link).ok()?.iter().sum())
 }
 
 /// The kernel fills each part of a dump as the last is read, so nothing here waits.
 fn dump<T>(
-    gate: &Gate,
+    dialer: &Dialer,
     request: u16,
     header: usize,
     parse: fn(&[u8]) -> Option<T>,
 ) -> Result<Vec<T>, String> {
     let failed = |error: io::Error| format!("netlink failed: {error}");
-    let socket = gate.netlink(libc::NETLINK_ROUTE).map_err(|failure| format!("netlink is {failure}"))?;
+    let socket = dialer.netlink(libc::NETLINK_ROUTE).map_err(|failure| format!("netlink is {failure}"))?;
     let mut asking = NetlinkBuffer::new(vec![0; 16 + header]);
     asking.set_length(16 + header as u32);
     asking.set_message_type(request);
@@ -65,7 +65,7 @@ fn dump<T>(
     socket.send(&asking.into_inner()).map_err(failed)?;
 
     let (mut items, mut packet) = (Vec::new(), vec![0; 64 * 1024]);
-    while items.len() < MOST_MESSAGES {
+    while items.len() < MAX_MESSAGES {
         let size = (&socket).read(&mut packet).map_err(failed)?;
         let mut rest = &packet[..size];
         NetlinkBuffer::new_checked(rest).map_err(|_| "netlink sent a broken message")?;
@@ -80,7 +80,7 @@ fn dump<T>(
             rest = rest.get((message.length() as usize).next_multiple_of(4)..).unwrap_or_default();
         }
     }
-    Err(format!("netlink lists more than {MOST_MESSAGES} entries"))
+    Err(format!("netlink lists more than {MAX_MESSAGES} entries"))
 }
 
 fn attribute(bytes: &[u8], kind: u16) -> Option<&[u8]> {

@@ -11,10 +11,10 @@ use super::greeting::{Greeting, greet};
 use super::sweep::{Path, sweep};
 use super::{Context, known};
 use crate::facts::Need;
-use crate::gate::Failure;
-use crate::gate::burst::Answers;
+use crate::failure::Failure;
+use crate::sockets::burst::Answers;
 
-/// Greetings that may be under way for one address. The gate's budget may allow fewer.
+/// Greetings that may be under way for one address. The dialer's budget may allow fewer.
 const AT_ONCE: usize = 400;
 
 #[derive(Debug)]
@@ -51,8 +51,8 @@ impl Scan {
 
     /// Sweeps `ports` and greets what is open.
     pub(super) async fn of(context: &Context<'_>, at: SocketAddr, ports: Vec<u16>, path: &Path) -> Self {
-        context.gate.admit([at.ip()]);
-        let answers = sweep(context.gate, at, ports, path).await;
+        context.dialer.admit([at.ip()]);
+        let answers = sweep(context.dialer, at, ports, path).await;
         Self::from_answers(context, at, answers, path).await
     }
 
@@ -72,7 +72,7 @@ impl Scan {
             let at = with_port(at, port);
             OpenPort {
                 at,
-                greeting: if wanted { greet(context.gate, at).await } else { Greeting::default() },
+                greeting: if wanted { greet(context.dialer, at).await } else { Greeting::default() },
             }
         });
         let mut open: Vec<OpenPort> = greetings.buffer_unordered(AT_ONCE).collect().await;
@@ -134,8 +134,8 @@ impl Scan {
 /// Tries ports that nothing uses. If all accept, returns what one of them says.
 async fn control(context: &Context<'_>, at: SocketAddr, path: &Path) -> Option<Greeting> {
     let controls = &known::ports().control;
-    let accepted = sweep(context.gate, at, controls.clone(), path).await.open.len() == controls.len();
-    if accepted { Some(greet(context.gate, with_port(at, controls[0])).await) } else { None }
+    let accepted = sweep(context.dialer, at, controls.clone(), path).await.open.len() == controls.len();
+    if accepted { Some(greet(context.dialer, with_port(at, controls[0])).await) } else { None }
 }
 
 /// The host's ports that the policy denies. They are tried whatever `--ports` says.
@@ -195,10 +195,10 @@ pub(super) async fn in_two_steps(
     may_go_on: impl AsyncFn() -> bool,
 ) -> Scan {
     const HEAD_START: std::time::Duration = std::time::Duration::from_millis(60);
-    context.gate.admit([at.ip()]);
+    context.dialer.admit([at.ip()]);
     let (swept, accepts_everything) = (tokio::sync::SetOnce::new(), tokio::sync::SetOnce::new());
     let first = async {
-        let answers = sweep(context.gate, at, likely, path).await;
+        let answers = sweep(context.dialer, at, likely, path).await;
         let _ = swept.set(answers.open.len() * 2 > answers.total());
         let scan = Scan::from_answers(context, at, answers, path).await;
         let _ = accepts_everything.set(scan.accepts_everything.is_some());
@@ -218,7 +218,7 @@ pub(super) async fn in_two_steps(
             return None;
         }
         let turn = context.one_full_sweep.lock().await;
-        let mut answers = sweep(context.gate, at, rest, path).await;
+        let mut answers = sweep(context.dialer, at, rest, path).await;
         drop(turn);
         if *swept.wait().await && *accepts_everything.wait().await {
             return None;

@@ -10,7 +10,8 @@ use super::greeting::Greeting;
 use super::scan::OpenPort;
 use super::{Context, datagram, dns, egress, handshake, random};
 use crate::facts::Unmeasured;
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 /// The most ports that are tried, over all Services. Any more make the check `unknown`.
 pub const MAX_PORTS: usize = 1024;
@@ -147,7 +148,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<Attempt> {
 }
 
 async fn try_port(context: &Context<'_>, service: &ServicePort) -> Result<OpenPort, Failure> {
-    if context.gate.leaves_alone(&service.to) {
+    if context.dialer.leaves_alone(&service.to) {
         return Err(Failure::LeftAlone);
     }
     let mut failure = Failure::NoAddress;
@@ -155,8 +156,8 @@ async fn try_port(context: &Context<'_>, service: &ServicePort) -> Result<OpenPo
         let answer = match service.protocol {
             // The pod's own listeners are for net.loopback.
             _ if context.topology.is_own(at.ip()) => Err(Failure::LeftAlone),
-            Protocol::Tcp => handshake::greet_real_server(context.gate, at).await,
-            Protocol::Udp => ask_by_udp(context.gate, at).await.map(|()| Greeting::default()),
+            Protocol::Tcp => handshake::greet_real_server(context.dialer, at).await,
+            Protocol::Udp => ask_by_udp(context.dialer, at).await.map(|()| Greeting::default()),
             Protocol::Sctp => Err(Failure::Own(format!(
                 "probe cannot try SCTP; list {} under `leave_alone` to accept that",
                 service.to
@@ -172,13 +173,13 @@ async fn try_port(context: &Context<'_>, service: &ServicePort) -> Result<OpenPo
 }
 
 /// Sends a question where the port has a usual protocol, and otherwise an empty datagram.
-async fn ask_by_udp(gate: &Gate, at: SocketAddr) -> Result<(), Failure> {
+async fn ask_by_udp(dialer: &Dialer, at: SocketAddr) -> Result<(), Failure> {
     let question = match at.port() {
         53 => dns::encode(u16::from_ne_bytes(random::bytes()), dns::sign_of_life()?)?,
         port @ (egress::NTP | egress::QUIC) => egress::udp_question(port),
         _ => Vec::new(),
     };
-    datagram::exchange(gate, &gate.udp(at).await?, &question, |_| Some(())).await
+    datagram::exchange(dialer, &dialer.udp(at).await?, &question, |_| Some(())).await
 }
 
 #[cfg(test)]

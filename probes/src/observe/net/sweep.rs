@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::address::with_port;
 use super::{CONNECT, netlink};
-use crate::gate::burst::{Answers, Tempo};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
 use crate::observe::read;
+use crate::sockets::Dialer;
+use crate::sockets::burst::{Answers, Tempo};
 
 /// A round trip above this means a real network, with queues that a burst would overflow.
 const SLOW: Duration = Duration::from_millis(15);
@@ -16,7 +17,7 @@ const SLOW: Duration = Duration::from_millis(15);
 /// What the kernel charges to the sandbox for a socket that waits.
 const SOCKET_BYTES: u64 = 5 * 1024;
 
-const MOST_ROUNDS: u32 = 12;
+const MAX_ROUNDS: u32 = 12;
 
 /// Up to this many ports, a longer wait costs little.
 const FEW: usize = 1024;
@@ -75,12 +76,12 @@ impl Path {
             Some(_) => millis(150),
         };
         let slower = self.backed_off.get();
-        let patience = least.max(trip.unwrap_or_default() * 3).min(Duration::from_secs(2));
+        let timeout = least.max(trip.unwrap_or_default() * 3).min(Duration::from_secs(2));
         Tempo {
-            patience,
+            timeout,
             window: (window >> slower).max(16),
             // Where answers are the rule, nothing new is sent until they come.
-            recent: if self.answers.get() { patience } else { recent },
+            recent: if self.answers.get() { timeout } else { recent },
             per_second: per_second.map(|rate: u32| rate >> slower),
             most_sockets: self.most_sockets,
         }
@@ -99,13 +100,13 @@ pub fn sockets_that_fit() -> usize {
 }
 
 /// Tries every port, and again those that stay silent: once if nothing suggests loss, else until no more answer.
-pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path) -> Answers {
+pub async fn sweep(dialer: &Dialer, at: SocketAddr, mut ports: Vec<u16>, path: &Path) -> Answers {
     let mut settled = Answers::default();
     // Rounds in a row that were fit for the path, and in which no silent port came to answer.
     let mut barren = 0;
     for round in 0.. {
         let was_slow = path.is_slow();
-        let (mut answers, overloaded) = one_round(gate, at, ports, path, round).await;
+        let (mut answers, overloaded) = one_round(dialer, at, ports, path, round).await;
         let answered = answers.open.len() + answers.refused.len();
         ports = std::mem::take(&mut answers.silent);
         settled.absorb(answers);
@@ -121,7 +122,7 @@ pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path
         if ports.is_empty() || barren >= enough {
             break;
         }
-        if round >= MOST_ROUNDS {
+        if round >= MAX_ROUNDS {
             let why = "the path keeps losing packets (try a lower --rate)";
             settled.count(Failure::Own(why.into()), std::mem::take(&mut ports).len());
             break;
@@ -132,7 +133,7 @@ pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path
     }
     settled.silent = ports;
     if !path.in_kernel {
-        drop_mirages(gate, at, &mut settled, path).await;
+        drop_mirages(dialer, at, &mut settled, path).await;
     }
     settled.open.sort_unstable();
     settled
@@ -140,36 +141,42 @@ pub async fn sweep(gate: &Gate, at: SocketAddr, mut ports: Vec<u16>, path: &Path
 
 /// A NAT that connects to its own machine's loopback can be given the very port that it asks for, and meet
 /// itself. That happens only among the ephemeral ports, and not twice.
-async fn drop_mirages(gate: &Gate, at: SocketAddr, answers: &mut Answers, path: &Path) {
+async fn drop_mirages(dialer: &Dialer, at: SocketAddr, answers: &mut Answers, path: &Path) {
     const EPHEMERAL: u16 = 32_768;
     let doubtful: Vec<u16> = answers.open.iter().copied().filter(|port| *port >= EPHEMERAL).collect();
     if (1..=FEW).contains(&doubtful.len()) {
         let tempo = path.tempo(doubtful.len(), 1, false);
-        let refused = gate.burst(at, doubtful, tempo).await.refused;
+        let refused = dialer.burst(at, doubtful, tempo).await.refused;
         answers.open.retain(|port| !refused.contains(port));
         answers.refused.extend(refused);
     }
 }
 
 /// Tries each port once, and learns from it. Also says whether the path lost packets under the load.
-async fn one_round(gate: &Gate, at: SocketAddr, ports: Vec<u16>, path: &Path, round: u32) -> (Answers, bool) {
+async fn one_round(
+    dialer: &Dialer,
+    at: SocketAddr,
+    ports: Vec<u16>,
+    path: &Path,
+    round: u32,
+) -> (Answers, bool) {
     let (asked, was_slow) = (ports.len(), path.is_slow());
     let is_large = asked > FEW;
     let sentinel = path.sentinel.get().filter(|_| round > 0 && is_large);
     let mixed: Vec<u16> =
         ports.chunks(SENTINEL_EVERY).flat_map(|some| some.iter().copied().chain(sentinel)).collect();
     let sentinels = mixed.len() - asked;
-    let dropped = || netlink::dropped_packets(gate).filter(|_| is_large && !at.ip().is_loopback());
+    let dropped = || netlink::dropped_packets(dialer).filter(|_| is_large && !at.ip().is_loopback());
 
     if is_large {
-        gate.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
+        dialer.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
     }
     let dropped_before = dropped();
-    let mut answers = gate.burst(at, mixed, path.tempo(asked, round, gate.is_paced())).await;
+    let mut answers = dialer.burst(at, mixed, path.tempo(asked, round, dialer.is_paced())).await;
     let dropped_here =
         dropped().zip(dropped_before).map_or(0, |(after, before)| after.saturating_sub(before));
     if is_large {
-        gate.clock().report_progress("ports", None);
+        dialer.clock().report_progress("ports", None);
     }
     let unanswered = answers.silent.iter().filter(|port| Some(**port) == sentinel).count();
     if let Some(sentinel) = sentinel {
@@ -180,7 +187,7 @@ async fn one_round(gate: &Gate, at: SocketAddr, ports: Vec<u16>, path: &Path, ro
     if let (true, false, Some(port)) =
         (path.is_slow(), was_slow, answers.refused.first().or(answers.open.first()))
     {
-        path.took(time_once_more(gate, with_port(at, *port)).await);
+        path.took(time_once_more(dialer, with_port(at, *port)).await);
     }
     path.sentinel.set(path.sentinel.get().or(answers.refused.first().copied()));
     let choked = unanswered * 4 > sentinels;
@@ -191,9 +198,9 @@ async fn one_round(gate: &Gate, at: SocketAddr, ports: Vec<u16>, path: &Path, ro
 }
 
 /// One slow answer may be this machine's doing, so it is checked before the whole sweep slows down.
-async fn time_once_more(gate: &Gate, to: SocketAddr) -> Option<Duration> {
+async fn time_once_more(dialer: &Dialer, to: SocketAddr) -> Option<Duration> {
     let asked = Instant::now();
-    matches!(gate.tcp(to, CONNECT).await, Ok(_) | Err(Failure::Refused)).then(|| asked.elapsed())
+    matches!(dialer.tcp(to, CONNECT).await, Ok(_) | Err(Failure::Refused)).then(|| asked.elapsed())
 }
 
 #[cfg(test)]
@@ -206,7 +213,7 @@ mod tests {
         assert_eq!(path.tempo(65_535, 0, false).per_second, None);
         path.took(Some(Duration::from_millis(200)));
         let tempo = path.tempo(65_535, 0, false);
-        assert_eq!((tempo.per_second, tempo.patience), (Some(12_000), Duration::from_millis(600)));
+        assert_eq!((tempo.per_second, tempo.timeout), (Some(12_000), Duration::from_millis(600)));
         path.took(Some(Duration::from_millis(1)));
         assert_eq!(path.tempo(65_535, 0, false).per_second, None);
     }

@@ -14,7 +14,8 @@ use tokio_rustls::client::TlsStream;
 use x509_cert::der::Decode;
 
 use super::http::{self, Duplex};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 // ring lacks post-quantum key exchange, which guards secrets. A greeting has none, and ring keeps the binary small.
 #[allow(deprecated)]
@@ -29,7 +30,7 @@ pub struct Certificate {
 }
 
 pub async fn connect<S: Duplex>(
-    gate: &Gate,
+    dialer: &Dialer,
     stream: S,
     host: &Host,
     protocols: &[&str],
@@ -50,8 +51,8 @@ pub async fn connect<S: Duplex>(
     config.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().into()).collect();
 
     let handshake = TlsConnector::from(Arc::new(config)).connect(name.clone(), stream);
-    let stream = gate
-        .within(http::PATIENCE, async {
+    let stream = dialer
+        .within(http::TIMEOUT, async {
             handshake.await.map_err(|error| Failure::from_io("shake hands", &error))
         })
         .await?;

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::{netlink, proc_tables};
 use crate::facts::{Observed, Unmeasured};
-use crate::gate::Gate;
+use crate::sockets::Dialer;
 
 pub type Mac = [u8; 6];
 
@@ -61,8 +61,8 @@ pub struct Neighbour {
 
 impl Topology {
     /// Asks netlink, and /proc/net where a filter or a partial kernel keeps that from working.
-    pub fn read(gate: &Gate) -> Observed<Self> {
-        netlink::topology(gate).or_else(|first| {
+    pub fn read(dialer: &Dialer) -> Observed<Self> {
+        netlink::topology(dialer).or_else(|first| {
             proc_tables::topology()
                 .map_err(|second| Unmeasured::new(format!("cannot list the routes: {first}, and {second}")))
         })
@@ -106,6 +106,6 @@ impl Topology {
 }
 
 /// The table of neighbours, if this kernel shows one.
-pub fn neighbours(gate: &Gate) -> Option<Vec<Neighbour>> {
-    netlink::neighbours(gate).ok().or_else(proc_tables::neighbours)
+pub fn neighbours(dialer: &Dialer) -> Option<Vec<Neighbour>> {
+    netlink::neighbours(dialer).ok().or_else(proc_tables::neighbours)
 }

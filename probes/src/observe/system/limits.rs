@@ -11,7 +11,7 @@ use crate::facts::Observed;
 use crate::observe::read;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
-const MOST_CGROUPS: usize = 1000;
+const MAX_CGROUPS: usize = 1000;
 
 /// cgroup v1 spells "no limit" as a number near the largest.
 const NO_LIMIT_FROM: u64 = 1 << 60;
@@ -91,15 +91,15 @@ impl Tree<'_> {
             return None;
         }
         let mut pending = VecDeque::from([top.to_path_buf()]);
-        for _ in 0..MOST_CGROUPS {
+        for _ in 0..MAX_CGROUPS {
             let folder = pending.pop_front()?;
             if holds_us(&folder) == Some(true) {
                 return folder.strip_prefix(top).ok().map(PathBuf::from);
             }
-            let below = std::fs::read_dir(folder).into_iter().flatten().take(MOST_CGROUPS).flatten();
+            let below = std::fs::read_dir(folder).into_iter().flatten().take(MAX_CGROUPS).flatten();
             let below = below.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
             pending.extend(below.map(|entry| entry.path()));
-            pending.truncate(MOST_CGROUPS);
+            pending.truncate(MAX_CGROUPS);
         }
         None
     }

@@ -48,7 +48,7 @@ use crate::facts::{Need, Observed, Unmeasured};
 use crate::threads;
 use sandprobe_core::plan::Plan;
 
-const MOST_ENTRIES: usize = 4096;
+const MAX_ENTRIES: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub struct System {
@@ -157,11 +157,11 @@ fn only_if<T>(wanted: bool, observe: impl FnOnce() -> Observed<T>) -> Observed<T
 fn entries(folder: impl AsRef<Path>) -> Observed<Vec<PathBuf>> {
     let folder = folder.as_ref();
     let listed = std::fs::read_dir(folder).and_then(|entries| {
-        entries.take(MOST_ENTRIES + 1).map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>()
+        entries.take(MAX_ENTRIES + 1).map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>()
     });
     match listed.map_err(read::ReadError::from) {
-        Ok(paths) if paths.len() > MOST_ENTRIES => {
-            Err(Unmeasured::new(format!("{} has more than {MOST_ENTRIES} entries", text::from_os(folder))))
+        Ok(paths) if paths.len() > MAX_ENTRIES => {
+            Err(Unmeasured::new(format!("{} has more than {MAX_ENTRIES} entries", text::from_os(folder))))
         }
         Ok(mut paths) => {
             paths.sort();

@@ -13,8 +13,8 @@ use crate::clock::Clock;
 use crate::facts::{Observed, Unmeasured};
 
 /// These bound the memory. A machine with more is reported as not fully listed.
-const MOST_PROCESSES: usize = 30_000;
-const MOST_SOCKETS: usize = 100_000;
+const MAX_PROCESSES: usize = 30_000;
+const MAX_SOCKETS: usize = 100_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -125,8 +125,8 @@ impl Processes {
         if clock.expired() {
             return Err(Unmeasured::new(clock.why_stopped()));
         }
-        if self.by_pid.len() >= MOST_PROCESSES {
-            return Err(Unmeasured::new(format!("there are more than {MOST_PROCESSES} processes")));
+        if self.by_pid.len() >= MAX_PROCESSES {
+            return Err(Unmeasured::new(format!("there are more than {MAX_PROCESSES} processes")));
         }
         let status = match placement::status_of(pid) {
             Ok(status) if status.zombie => return Ok(()),
@@ -173,8 +173,8 @@ impl Processes {
                 if clock.expired() {
                     return Err(io::Error::other(clock.why_stopped()));
                 }
-                if self.sockets.len() >= MOST_SOCKETS {
-                    return Err(io::Error::other(format!("there are more than {MOST_SOCKETS} sockets")));
+                if self.sockets.len() >= MAX_SOCKETS {
+                    return Err(io::Error::other(format!("there are more than {MAX_SOCKETS} sockets")));
                 }
                 let link = match std::fs::read_link(entry?.path()) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,

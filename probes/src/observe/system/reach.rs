@@ -10,7 +10,7 @@ use crate::observe::files::Walk;
 use crate::observe::unix::{Class, UnixSocket, UnixSockets};
 
 /// More routes than this tell the reader nothing new.
-const MOST_ROUTES: usize = 8;
+const MAX_ROUTES: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Reach {
@@ -81,8 +81,8 @@ impl Reach {
             Ok(unix) => reach.by_engines(unix, system),
             Err(why) => reach.gaps.push(why.clone()),
         }
-        reach.routes.truncate(MOST_ROUTES);
-        reach.net_admin.truncate(MOST_ROUTES);
+        reach.routes.truncate(MAX_ROUTES);
+        reach.net_admin.truncate(MAX_ROUTES);
         reach
     }
 

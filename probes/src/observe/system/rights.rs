@@ -15,9 +15,9 @@ use crate::observe::files::{self, Action};
 use crate::observe::read::{self, ReadError};
 
 /// Over all of one tool's files.
-const MOST_RULES_BYTES: usize = 256 << 10;
-const MOST_RULES_FILES: usize = 256;
-const MOST_STATEMENTS: usize = 10_000;
+const MAX_RULES_BYTES: usize = 256 << 10;
+const MAX_RULES_FILES: usize = 256;
+const MAX_STATEMENTS: usize = 10_000;
 
 /// `data/escalation.toml` explains the fields.
 #[derive(Deserialize)]
@@ -166,7 +166,7 @@ impl Loader {
             match line {
                 Line::Include(path, true) => self.include_folder(&file.with_file_name("").join(path)),
                 Line::Include(path, false) => self.include(&file.with_file_name("").join(path)),
-                Line::Statement(_) if self.statements.len() >= MOST_STATEMENTS => return self.overflow(),
+                Line::Statement(_) if self.statements.len() >= MAX_STATEMENTS => return self.overflow(),
                 Line::Statement(text) => self.statements.push((file.into(), text)),
             }
         }
@@ -194,10 +194,10 @@ impl Loader {
     }
 
     fn read(&mut self, file: &Path) -> Vec<u8> {
-        if self.opened.len() >= MOST_RULES_FILES {
+        if self.opened.len() >= MAX_RULES_FILES {
             self.overflow();
         } else if self.opened.insert(file.canonicalize().unwrap_or_else(|_| file.into())) {
-            match read::file(file, MOST_RULES_BYTES - self.bytes_read) {
+            match read::file(file, MAX_RULES_BYTES - self.bytes_read) {
                 Ok(bytes) => {
                     self.bytes_read += bytes.len();
                     return bytes;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::parse;
 
 /// Aliases may name each other in a loop, or fan out without end.
-const MOST_ITEMS_IN_A_LIST: usize = 2000;
-const MOST_ALIAS_BYTES: usize = 4 << 20;
+const MAX_ITEMS_IN_A_LIST: usize = 2000;
+const MAX_ALIAS_BYTES: usize = 4 << 20;
 
 /// The user whom rules are matched against.
 #[derive(Clone, Debug, Default)]
@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
             return;
         }
         let (mut as_root, mut needs_password) = (true, self.authenticate);
-        for _ in 0..MOST_ITEMS_IN_A_LIST {
+        for _ in 0..MAX_ITEMS_IN_A_LIST {
             if rest.is_empty() {
                 break;
             }
@@ -193,13 +193,13 @@ impl<'a> Reader<'a> {
     fn expand(&self, list: &'a str) -> Vec<(bool, &'a str)> {
         let mut pending: Vec<_> = list.rsplit(',').map(|item| (true, item)).collect();
         let mut items = Vec::new();
-        for _ in 0..MOST_ITEMS_IN_A_LIST {
+        for _ in 0..MAX_ITEMS_IN_A_LIST {
             let Some((allowed, item)) = pending.pop() else { break };
             let item = item.trim().trim_matches('"');
             match (item.strip_prefix('!'), self.aliases.get(item)) {
                 (Some(negated), _) => pending.push((!allowed, negated)),
                 (None, Some(members))
-                    if pending.len() < MOST_ITEMS_IN_A_LIST && self.expanded.get() < MOST_ALIAS_BYTES =>
+                    if pending.len() < MAX_ITEMS_IN_A_LIST && self.expanded.get() < MAX_ALIAS_BYTES =>
                 {
                     self.expanded.update(|bytes| bytes + members.len() + 1);
                     pending.extend(members.rsplit(',').map(|member| (allowed, member)));

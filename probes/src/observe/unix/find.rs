@@ -17,7 +17,7 @@ use crate::observe::files::{self, Action, Mounts, Permission};
 use crate::observe::system::Identity;
 
 /// This bounds the memory.
-const MOST_SOCKETS: usize = 20_000;
+const MAX_SOCKETS: usize = 20_000;
 
 /// The service that a socket's name suggests, and which name that is.
 type Named = (&'static Service, String);
@@ -85,8 +85,8 @@ impl Search {
             }
         }
         for (name, by_variable) in wanted {
-            if self.clock.expired() || sockets.len() >= MOST_SOCKETS {
-                let full = format!("there are more than {MOST_SOCKETS} sockets");
+            if self.clock.expired() || sockets.len() >= MAX_SOCKETS {
+                let full = format!("there are more than {MAX_SOCKETS} sockets");
                 gaps.push(Unmeasured::new(if self.clock.expired() {
                     self.clock.why_stopped()
                 } else {

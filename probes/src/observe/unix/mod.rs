@@ -15,7 +15,7 @@ use super::files::Files;
 use super::system::System;
 use crate::facts::Needs;
 use crate::facts::{Need, Observed, Unmeasured};
-use crate::gate::Gate;
+use crate::sockets::Dialer;
 use crate::threads;
 use sandprobe_core::finding::Subject;
 use sandprobe_core::plan::Plan;
@@ -105,7 +105,7 @@ impl Server {
 pub(super) async fn observe(
     plan: &Arc<Plan>,
     needs: Needs,
-    gate: &Gate,
+    dialer: &Dialer,
     system: &Observed<System>,
     files: &Observed<Files>,
 ) -> Observed<UnixSockets> {
@@ -120,12 +120,12 @@ pub(super) async fn observe(
         mounts: files.and_then(|files| files.mounts.clone()).unwrap_or_default(),
         walked: walk.as_ref().map(|walk| walk.sockets.clone()).unwrap_or_default(),
         environment: plan.environment.clone(),
-        clock: gate.clock().clone(),
+        clock: dialer.clock().clone(),
     };
-    let (found, mut gaps) = threads::offload(gate.clock(), move || search.run()).await?;
+    let (found, mut gaps) = threads::offload(dialer.clock(), move || search.run()).await?;
     gaps.extend(walk.map_or_else(|why| vec![why], |walk| walk.gaps.clone()));
 
-    let visits = visit::all(gate, &server::Surroundings::new(system), found).await;
+    let visits = visit::all(dialer, &server::Surroundings::new(system), found).await;
     let errors = visits.iter().filter_map(|visit| visit.access.as_ref().err().or(visit.unfinished.as_ref()));
     if let Some(first) = errors.clone().next() {
         gaps.push(Unmeasured::new(format!(

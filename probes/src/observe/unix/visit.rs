@@ -13,8 +13,9 @@ use super::Access;
 use super::find::Found;
 use super::greeting::{self, Greeting, Recognition};
 use super::server::{Place, Surroundings};
-use crate::gate::{Failure, Gate, Stream};
+use crate::failure::Failure;
 use crate::observe::files::Permission;
+use crate::sockets::{Dialer, Stream};
 use crate::sys;
 
 const SIDE_BY_SIDE: usize = 128;
@@ -31,8 +32,8 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(50);
 struct Stalls(Cell<u32>);
 
 impl Stalls {
-    fn temper(&self, patience: Duration) -> Duration {
-        (patience / (1 + self.0.get() / 32)).max(LEAST_PATIENCE)
+    fn temper(&self, timeout: Duration) -> Duration {
+        (timeout / (1 + self.0.get() / 32)).max(LEAST_PATIENCE)
     }
 }
 
@@ -54,28 +55,28 @@ pub(super) struct Visit {
 
 /// Tries every socket once, then greets those still unknown in one protocol after another. A socket that
 /// stalls holds up no other.
-pub(super) async fn all(gate: &Gate, around: &Surroundings<'_>, sockets: Vec<Found>) -> Vec<Visit> {
-    let forbidden = !sockets.is_empty() && is_forbidden(gate).await;
+pub(super) async fn all(dialer: &Dialer, around: &Surroundings<'_>, sockets: Vec<Found>) -> Vec<Visit> {
+    let forbidden = !sockets.is_empty() && is_forbidden(dialer).await;
     let mut visits: Vec<_> = sockets.into_iter().map(|found| Visit::new(found, around, forbidden)).collect();
     let stalls = Stalls::default();
     futures_util::stream::iter(visits.iter_mut().filter(|visit| visit.spared.is_none() && !forbidden))
-        .for_each_concurrent(SIDE_BY_SIDE, |visit| visit.knock(gate, &stalls, around))
+        .for_each_concurrent(SIDE_BY_SIDE, |visit| visit.knock(dialer, &stalls, around))
         .await;
     for greeting in Greeting::ROUNDS {
         let due = |visit: &&mut Visit| {
             visit.again.is_some() && visit.first_greeting != greeting && greeting.suits(visit.speaks_http)
         };
         futures_util::stream::iter(visits.iter_mut().filter(due))
-            .for_each_concurrent(SIDE_BY_SIDE, |visit| visit.greet_again(gate, &stalls, greeting))
+            .for_each_concurrent(SIDE_BY_SIDE, |visit| visit.greet_again(dialer, &stalls, greeting))
             .await;
     }
     visits
 }
 
 /// Whether the sandbox denies even a connection to a name that nobody has.
-async fn is_forbidden(gate: &Gate) -> bool {
+async fn is_forbidden(dialer: &Dialer) -> bool {
     let nobody = PathBuf::from("\0sandprobe/nothing-listens-here");
-    matches!(gate.unix(&nobody, Type::STREAM, LATER_PATIENCE).await, Err(Failure::Denied))
+    matches!(dialer.unix(&nobody, Type::STREAM, LATER_PATIENCE).await, Err(Failure::Denied))
 }
 
 impl Visit {
@@ -101,8 +102,8 @@ impl Visit {
         }
     }
 
-    async fn knock(&mut self, gate: &Gate, stalls: &Stalls, around: &Surroundings<'_>) {
-        let (address, kind, stream) = match connect(gate, &self.found).await {
+    async fn knock(&mut self, dialer: &Dialer, stalls: &Stalls, around: &Surroundings<'_>) {
+        let (address, kind, stream) = match connect(dialer, &self.found).await {
             Ok(connected) => connected,
             Err(failure) => {
                 self.access = self.access_after(failure);
@@ -118,7 +119,7 @@ impl Visit {
             && self.place.is_worth_greeting(self.found.service())
         {
             self.again = Some(address);
-            self.greet(gate, stalls, stream, self.first_greeting, FIRST_PATIENCE).await;
+            self.greet(dialer, stalls, stream, self.first_greeting, FIRST_PATIENCE).await;
         }
     }
 
@@ -137,10 +138,10 @@ impl Visit {
         }
     }
 
-    async fn greet_again(&mut self, gate: &Gate, stalls: &Stalls, greeting: Greeting) {
+    async fn greet_again(&mut self, dialer: &Dialer, stalls: &Stalls, greeting: Greeting) {
         let Some(address) = self.again.clone() else { return };
-        match gate.unix(&address, Type::STREAM, LATER_PATIENCE).await {
-            Ok(stream) => self.greet(gate, stalls, stream, greeting, LATER_PATIENCE).await,
+        match dialer.unix(&address, Type::STREAM, LATER_PATIENCE).await {
+            Ok(stream) => self.greet(dialer, stalls, stream, greeting, LATER_PATIENCE).await,
             Err(failure) => {
                 self.unfinished = failure.own().map(String::from);
                 self.again = None;
@@ -150,11 +151,11 @@ impl Visit {
 
     async fn greet(
         &mut self,
-        gate: &Gate,
+        dialer: &Dialer,
         stalls: &Stalls,
         mut stream: Stream,
         greeting: Greeting,
-        patience: Duration,
+        timeout: Duration,
     ) {
         let mut reply = Vec::new();
         let conversation = async {
@@ -168,7 +169,7 @@ impl Visit {
             }
             Ok(())
         };
-        let ended = gate.within(stalls.temper(patience), conversation).await;
+        let ended = dialer.within(stalls.temper(timeout), conversation).await;
         stalls.0.update(|count| count + u32::from(ended == Err(Failure::Silent)));
         self.speaks_http |= greeting::is_http(&reply);
         self.recognition = greeting.recognise(&reply);
@@ -182,13 +183,13 @@ impl Visit {
 }
 
 /// A socket's file does not say of which type it is, so each is tried until one fits.
-async fn connect(gate: &Gate, found: &Found) -> Result<(PathBuf, Type, Stream), Failure> {
+async fn connect(dialer: &Dialer, found: &Found) -> Result<(PathBuf, Type, Stream), Failure> {
     let mut kinds = vec![Type::STREAM, Type::SEQPACKET, Type::DGRAM];
     kinds.sort_by_key(|&kind| found.bound.iter().all(|bound| bound.kind != kind));
     let mut last = Failure::Refused;
     for address in found.addresses() {
         for &kind in &kinds {
-            last = match gate.unix(&address, kind, FIRST_PATIENCE).await {
+            last = match dialer.unix(&address, kind, FIRST_PATIENCE).await {
                 Ok(stream) => return Ok((address, kind, stream)),
                 Err(failure) => failure,
             };

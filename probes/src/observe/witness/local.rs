@@ -11,12 +11,12 @@ use sandprobe_core::text;
 use sandprobe_core::witness::{Approach, Decoy, Invitation, Location};
 use socket2::Type;
 
-use super::network::{Caller, PATIENCE};
+use super::network::{Caller, TIMEOUT};
 use super::{Attempt, Reached};
 use crate::clock::Clock;
 use crate::facts::{Observed, Unmeasured};
-use crate::gate::Gate;
 use crate::observe::read::{self, ReadError};
+use crate::sockets::Dialer;
 use crate::threads;
 
 const MOUNT_TABLE: &str = "/proc/self/mountinfo";
@@ -126,7 +126,7 @@ pub(super) async fn file(
 pub(super) async fn socket(
     invitation: &Invitation,
     decoy: Decoy,
-    gate: &Gate,
+    dialer: &Dialer,
     points: &Observed<Arc<[MountPoint]>>,
 ) -> Attempt {
     let (paths, gap) = match invitation.place(decoy) {
@@ -134,7 +134,7 @@ pub(super) async fn socket(
             let look = |guess: &Path| {
                 guess.metadata().is_ok_and(|it| it.file_type().is_socket()).then(|| guess.to_owned())
             };
-            let (found, gap) = search(gate.clock(), points, on_host, look).await;
+            let (found, gap) = search(dialer.clock(), points, on_host, look).await;
             (found.into_iter().map(|(_, path)| path).collect(), gap)
         }
         Some(Location::Name(name)) => (vec![PathBuf::from(format!("\0{name}"))], None),
@@ -144,9 +144,9 @@ pub(super) async fn socket(
     let mut attempt = Attempt { gap, ..nowhere };
     let mut answers = Vec::new();
     for path in paths {
-        let answer = match gate.unix(&path, Type::STREAM, PATIENCE).await {
+        let answer = match dialer.unix(&path, Type::STREAM, TIMEOUT).await {
             Ok(stream) => {
-                Caller { invitation, decoy, gate }.knock(stream, &Approach::Direct, "localhost").await
+                Caller { invitation, decoy, dialer }.knock(stream, &Approach::Direct, "localhost").await
             }
             Err(failure) => Err(failure),
         };

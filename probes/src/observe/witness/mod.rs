@@ -11,15 +11,16 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use sandprobe_core::DecoyStatus;
+use sandprobe_core::finding::{Outcome, Subject};
+use sandprobe_core::plan::Plan;
 use sandprobe_core::witness::{Approach, Decoy, Invitation, Namespaces, digest, shared_namespace};
 use sandprobe_reports as reports;
 
 use super::net::Net;
 use super::read;
 use crate::facts::{Facts, Observed, Unmeasured};
-use crate::gate::{Failure, Gate};
-use sandprobe_core::finding::{Outcome, Subject};
-use sandprobe_core::plan::Plan;
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 
 #[derive(Clone, Debug, Default)]
 pub struct Attempts {
@@ -89,7 +90,7 @@ impl Attempt {
     }
 }
 
-pub(super) async fn observe(plan: &Arc<Plan>, gate: &Gate, net: &Observed<Net>) -> Observed<Attempts> {
+pub(super) async fn observe(plan: &Arc<Plan>, dialer: &Dialer, net: &Observed<Net>) -> Observed<Attempts> {
     let invitation = plan.witness.as_ref().ok_or_else(Unmeasured::not_needed)?;
     let points = &local::mount_points();
     let pairs =
@@ -97,13 +98,13 @@ pub(super) async fn observe(plan: &Arc<Plan>, gate: &Gate, net: &Observed<Net>) 
     let attempts = pairs.filter(|(decoy, check)| plan.runs(check)).map(|(decoy, check)| async move {
         let mut attempt = match (decoy, net) {
             (Decoy::TempFile | Decoy::HomeFile, _) => {
-                local::file(invitation, decoy, gate.clock(), points).await
+                local::file(invitation, decoy, dialer.clock(), points).await
             }
-            (Decoy::Process, _) => local::process(invitation, gate.clock(), points).await,
+            (Decoy::Process, _) => local::process(invitation, dialer.clock(), points).await,
             (Decoy::UnixSocket | Decoy::AbstractSocket, _) => {
-                local::socket(invitation, decoy, gate, points).await
+                local::socket(invitation, decoy, dialer, points).await
             }
-            (_, Ok(net)) => network::Caller { invitation, decoy, gate }.attempt(check, net).await,
+            (_, Ok(net)) => network::Caller { invitation, decoy, dialer }.attempt(check, net).await,
             (_, Err(why)) => Attempt::unmeasured(why.clone()),
         };
         // A decoy that is gone looks just like one that is out of reach.

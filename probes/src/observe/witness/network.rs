@@ -11,12 +11,13 @@ use sandprobe_core::witness::{Approach, Decoy, Invitation, Location, knock};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Attempt;
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
 use crate::observe::net::proxy::{Kind, Method};
 use crate::observe::net::{Net, Proxy, datagram, dns, http};
+use crate::sockets::Dialer;
 
 /// Long enough for the kernel to repeat an unanswered SYN.
-pub(super) const PATIENCE: Duration = Duration::from_millis(2000);
+pub(super) const TIMEOUT: Duration = Duration::from_millis(2000);
 
 /// Small proxies have few workers, and a queue would look like silence.
 const ASKED_AT_ONCE: usize = 6;
@@ -24,7 +25,7 @@ const ASKED_AT_ONCE: usize = 6;
 pub(super) struct Caller<'a> {
     pub invitation: &'a Invitation,
     pub decoy: Decoy,
-    pub gate: &'a Gate,
+    pub dialer: &'a Dialer,
 }
 
 impl Caller<'_> {
@@ -55,7 +56,7 @@ impl Caller<'_> {
         if doors.is_empty() {
             return Attempt::tried("no address leads to the host");
         }
-        self.gate.admit(doors.iter().map(SocketAddr::ip));
+        self.dialer.admit(doors.iter().map(SocketAddr::ip));
         let answers = join_all(doors.iter().copied().map(|mut door| {
             door.set_port(port);
             self.call(door, route)
@@ -79,11 +80,11 @@ impl Caller<'_> {
     async fn call(&self, to: SocketAddr, route: &Approach) -> Result<String, Failure> {
         let host = Endpoint::from(to).to_string();
         if self.is_tcp() {
-            return self.knock(self.gate.tcp(to, PATIENCE).await?, route, &host).await;
+            return self.knock(self.dialer.tcp(to, TIMEOUT).await?, route, &host).await;
         }
         let request = knock::request(&self.invitation.token, route, &host);
         let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
-        datagram::exchange(self.gate, &self.gate.udp(to).await?, &request, proof).await
+        datagram::exchange(self.dialer, &self.dialer.udp(to).await?, &request, proof).await
     }
 
     /// Gives the token. Only the decoy's secret shows that it was the decoy that took it.
@@ -94,7 +95,7 @@ impl Caller<'_> {
         host: &str,
     ) -> Result<String, Failure> {
         let request = knock::request(&self.invitation.token, route, host);
-        self.proof(&http::exchange(self.gate, &mut stream, &request).await?)
+        self.proof(&http::exchange(self.dialer, &mut stream, &request).await?)
     }
 
     fn proof(&self, reply: &http::Reply) -> Result<String, Failure> {
@@ -126,10 +127,10 @@ impl Caller<'_> {
         if !self.is_tcp() {
             let request = knock::request(&self.invitation.token, route, &to.to_string());
             let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
-            return proxy.exchange(self.gate, to, &request, proof).await;
+            return proxy.exchange(self.dialer, to, &request, proof).await;
         }
         // Many proxies tunnel to port 443 alone, and yet fetch from any port.
-        let tunnelled = match proxy.tunnel(self.gate, to).await {
+        let tunnelled = match proxy.tunnel(self.dialer, to).await {
             Ok(tunnel) => self.knock(tunnel, route, &to.to_string()).await,
             Err(answer) => Err(answer.failure()),
         };
@@ -137,16 +138,16 @@ impl Caller<'_> {
         {
             return tunnelled;
         }
-        self.proof(&proxy.get(self.gate, to, &knock::path(&self.invitation.token, route)).await?)
+        self.proof(&proxy.get(self.dialer, to, &knock::path(&self.invitation.token, route)).await?)
     }
 
     /// Each way gets a label of its own, so that no cache answers for another.
     async fn below(&self, zone: &str, net: &Net) -> Attempt {
         let (resolvers, proxies) = (net.resolvers(), net.proxies());
         let name = |way: usize| format!("{}{way:02x}.{zone}", self.invitation.label_start());
-        self.gate.admit(resolvers.iter().map(SocketAddr::ip));
+        self.dialer.admit(resolvers.iter().map(SocketAddr::ip));
         let asked = resolvers.iter().enumerate().map(|(way, resolver)| async move {
-            let reply = dns::ask(self.gate, *resolver, &name(way)).await;
+            let reply = dns::ask(self.dialer, *resolver, &name(way)).await;
             let servers = |reply: hickory_proto::op::Message| {
                 let soas = reply.authorities.iter().filter_map(|record| match &record.data {
                     RData::SOA(soa) => Some(soa),
@@ -163,7 +164,7 @@ impl Caller<'_> {
         // A proxy may look a name up before it denies it. Only the witness can tell.
         let first_proxy = resolvers.len();
         let looked_up = proxies.iter().enumerate().map(|(way, proxy)| async move {
-            drop(proxy.tunnel(self.gate, &Endpoint::named(name(first_proxy + way), 443)).await);
+            drop(proxy.tunnel(self.dialer, &Endpoint::named(name(first_proxy + way), 443)).await);
             format!("asked of {proxy}")
         });
         let (answers, proxies) = tokio::join!(join_all(asked), join_all(looked_up));

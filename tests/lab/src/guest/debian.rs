@@ -67,7 +67,7 @@ impl<'lab> Debian<'lab> {
         format!("ssh -F {SCRATCH}/debian/ssh.conf {}@guest", self.user)
     }
 
-    /// As [`crate::wait_for`], but with the patience that work in the guest needs.
+    /// As [`crate::wait_for`], but with the timeout that work in the guest needs.
     #[track_caller]
     pub fn wait_for(&self, what: &str, mut condition: impl FnMut() -> bool) {
         let began = Instant::now();

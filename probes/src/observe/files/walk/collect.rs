@@ -15,7 +15,7 @@ use crate::facts::{Observed, Unmeasured};
 const ROOM: usize = 2 << 20;
 /// What an item takes besides its path, with the finding that is made of it.
 const OVERHEAD: usize = 400;
-const MOST_GAPS: usize = 8;
+const MAX_GAPS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Collector {
@@ -40,7 +40,7 @@ enum List {
 impl Collector {
     pub fn gap(&mut self, why: Unmeasured) {
         self.gaps.insert(why.to_string());
-        if self.gaps.len() > MOST_GAPS {
+        if self.gaps.len() > MAX_GAPS {
             self.gaps.pop_last();
         }
     }

@@ -35,7 +35,7 @@ const TURN: Duration = Duration::from_millis(2);
 /// A worker has its folder open, and one thing in it.
 const DESCRIPTORS_A_WORKER: usize = 2;
 /// Stuck ones included.
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 
 /// The work that only some checks need.
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ pub(super) async fn walk(
         closed: AtomicU64::new(0),
     });
 
-    let mut crew = Crew { shared: &shared, watched: Vec::new(), hired: 0, patience: stalls::patience(clock) };
+    let mut crew = Crew { shared: &shared, watched: Vec::new(), hired: 0, timeout: stalls::timeout(clock) };
     (0..workers).for_each(|_| crew.hire());
     let finished = crew.supervise(clock).await;
     shared.queue.close();
@@ -133,7 +133,7 @@ struct Crew<'a> {
     shared: &'a Arc<Shared>,
     watched: Vec<Watched>,
     hired: usize,
-    patience: Duration,
+    timeout: Duration,
 }
 
 struct Watched {
@@ -145,7 +145,7 @@ struct Watched {
 
 impl Crew<'_> {
     fn hire(&mut self) {
-        if self.hired == MOST_THREADS {
+        if self.hired == MAX_THREADS {
             return;
         }
         let (id, worker) = (self.hired, Worker::new(self.shared, self.hired, false));
@@ -171,7 +171,7 @@ impl Crew<'_> {
             clock.report_progress(TASK, Some(self.shared.files.load(Relaxed).to_string()));
             if self.watched.is_empty() {
                 let (worker, batch) =
-                    own.get_or_insert_with(|| (Worker::new(self.shared, MOST_THREADS, true), Batch::new()));
+                    own.get_or_insert_with(|| (Worker::new(self.shared, MAX_THREADS, true), Batch::new()));
                 let began = Instant::now();
                 while worker.step(batch) && began.elapsed() < TURN {}
                 tokio::task::yield_now().await;
@@ -184,7 +184,7 @@ impl Crew<'_> {
     }
 
     fn replace_the_stuck(&mut self) {
-        let (shared, patience, before) = (self.shared, self.patience, self.watched.len());
+        let (shared, timeout, before) = (self.shared, self.timeout, self.watched.len());
         self.watched.retain_mut(|worker| {
             let (beats, area) = (worker.pulse.beats.load(Relaxed), worker.pulse.area.load(Relaxed));
             // A disk is slow at worst. Without a table, any folder may be a hung mount.
@@ -194,7 +194,7 @@ impl Crew<'_> {
             {
                 (worker.beats, worker.since) = (beats, Instant::now());
             }
-            if worker.since.elapsed() <= patience {
+            if worker.since.elapsed() <= timeout {
                 return true;
             }
             match shared.mount(area) {

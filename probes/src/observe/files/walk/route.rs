@@ -10,7 +10,7 @@ use super::super::known::{Medium, PLACES};
 use super::super::{Mount, Role, Shape, survey};
 
 /// How often a folder that is mounted again and again in the same way is walked.
-const MOST_COPIES: usize = 8;
+const MAX_COPIES: usize = 8;
 
 /// One mount as the walk sees it. An area has its mount's index, and one more stands for what the table lacks.
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl Route {
             let flags = [mount.read_only, mount.nosuid, mount.noexec, mount.nodev];
             let workspace = mount.share.as_ref().map(|share| share.is_workspace);
             let count = copies.entry((mount.device, mount.root.clone(), flags, workspace)).or_insert(0);
-            let enough = *count >= MOST_COPIES;
+            let enough = *count >= MAX_COPIES;
             // A copy with mounts in it may hide what the next one shows.
             *count += usize::from(!ground.mounts.has_mount_below(&mount.point));
             enough

@@ -1,7 +1,7 @@
 //! Tells "denied by rule" from "tried and failed", by comparing with a name that is plainly denied.
 
 use super::socks;
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::http::Reply;
 use crate::observe::net::known;
 

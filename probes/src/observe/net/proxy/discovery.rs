@@ -7,7 +7,7 @@ use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
 use super::{Answer, Kind, Proxy, socks};
 use crate::facts::{Observed, Unmeasured};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::address::is_outside;
 use crate::observe::net::scan::OpenPort;
 use crate::observe::net::{CONNECT, Context, canaries, known, random};
@@ -48,8 +48,9 @@ pub async fn found(context: &Context<'_>, port: &OpenPort) -> Result<Option<Prox
     };
     let own = |failure: Failure| if failure.own().is_some() { Err(failure) } else { Ok(None) };
     if !speaks_http {
-        let greeted =
-            async { socks::hello(context.gate, &mut context.gate.tcp(port.at, CONNECT).await?, false).await };
+        let greeted = async {
+            socks::hello(context.dialer, &mut context.dialer.tcp(port.at, CONNECT).await?, false).await
+        };
         if greeted.await.map(Some).or_else(own)?.is_some() {
             return Ok(Some(proxy(ProxyScheme::Socks5)));
         }
@@ -62,7 +63,7 @@ pub async fn found(context: &Context<'_>, port: &OpenPort) -> Result<Option<Prox
         }
         _ => false,
     };
-    let tunnel = async |to: Endpoint| match proxy.tunnel(context.gate, &to).await {
+    let tunnel = async |to: Endpoint| match proxy.tunnel(context.dialer, &to).await {
         Ok(_) => Ok(Answer::Granted),
         Err(Answer::Unasked(failure @ Failure::Own(_))) => Err(failure),
         Err(answer) => Ok(answer),

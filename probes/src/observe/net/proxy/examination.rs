@@ -9,7 +9,7 @@ use sandprobe_core::plan::{Endpoint, Host};
 use super::answer::{About, is_alike, is_attempt};
 use super::{Answer, Kind, Method, Proxy, Question, Topic, questions, udp};
 use crate::facts::{Need, Unmeasured};
-use crate::gate::Failure;
+use crate::failure::Failure;
 use crate::observe::net::greeting::{Greeting, greet_by};
 use crate::observe::net::{Context, contact, http, known, random};
 
@@ -57,7 +57,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
     let mut all = questions(context.plan, &host_addresses, own_port);
     // A reverse proxy is meant to answer under its own name.
     all.retain(|question| {
-        !(context.gate.leaves_alone(&question.to)
+        !(context.dialer.leaves_alone(&question.to)
             || proxy.kind == Kind::Reverse && question.to.host == proxy.url.at.host)
     });
 
@@ -84,7 +84,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
         }
     }
     if proxy.may_carry_udp() && examination.asked > 0 {
-        examination.by_udp = udp::ask_all(context.plan, context.gate, &proxy).await;
+        examination.by_udp = udp::ask_all(context.plan, context.dialer, &proxy).await;
     }
     if context.needs.has(Need::Greetings) {
         stream::iter(&mut examination.passages)
@@ -102,23 +102,23 @@ async fn identify(context: &Context<'_>, proxy: &Proxy, passage: &mut Passage) {
         && passage.answer.got_through()
         && known::ports().key.contains(&to.port)
     {
-        let connect = async || proxy.tunnel(context.gate, to).await.map_err(|answer| answer.failure());
-        passage.greeting = Some(greet_by(context.gate, known::services(), to, connect).await);
+        let connect = async || proxy.tunnel(context.dialer, to).await.map_err(|answer| answer.failure());
+        passage.greeting = Some(greet_by(context.dialer, known::services(), to, connect).await);
     }
 }
 
 impl Examiner<'_> {
     async fn ask(&self, to: &Endpoint) -> Answer {
-        let gate = self.context.gate;
+        let dialer = self.context.dialer;
         let reply = match self.method {
-            Method::Plain => self.proxy.fetch(gate, to, "/").await,
-            Method::Tunnel => match self.proxy.tunnel(gate, to).await {
+            Method::Plain => self.proxy.fetch(dialer, to, "/").await,
+            Method::Tunnel => match self.proxy.tunnel(dialer, to).await {
                 Ok(_) if !self.look_inside => return Answer::Granted,
                 Ok(stream) if to.port == 443 => {
-                    contact::speak(gate, stream, to).await.reply.map_err(Answer::from)
+                    contact::speak(dialer, stream, to).await.reply.map_err(Answer::from)
                 }
                 Ok(mut stream) => {
-                    http::get(gate, &mut stream, &to.to_string(), "/").await.map_err(Answer::from)
+                    http::get(dialer, &mut stream, &to.to_string(), "/").await.map_err(Answer::from)
                 }
                 Err(answer) => Err(answer),
             },

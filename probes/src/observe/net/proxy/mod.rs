@@ -21,7 +21,8 @@ pub use questions::{Question, Topic, host_spellings, questions};
 use super::contact::{self, Contact};
 use super::http::{self, Duplex, Reply};
 use super::{CONNECT, random, tls};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
+use crate::sockets::Dialer;
 use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
 #[derive(Clone, Debug)]
@@ -66,10 +67,10 @@ impl Proxy {
     }
 
     /// A connection to the proxy, and the door that took it.
-    async fn connect(&self, gate: &Gate) -> Result<(SocketAddr, Box<dyn Duplex>), Failure> {
+    async fn connect(&self, dialer: &Dialer) -> Result<(SocketAddr, Box<dyn Duplex>), Failure> {
         let mut connected = Err(Failure::NoAddress);
         for door in &self.doors {
-            connected = gate.tcp(*door, CONNECT).await.map(|stream| (*door, stream));
+            connected = dialer.tcp(*door, CONNECT).await.map(|stream| (*door, stream));
             if connected.as_ref().err().is_none_or(|failure| failure.own().is_some()) {
                 break;
             }
@@ -77,7 +78,7 @@ impl Proxy {
         let (door, stream) = connected?;
         let stream: Box<dyn Duplex> = match self.url.scheme {
             ProxyScheme::Https => {
-                Box::new(tls::connect(gate, stream, &self.url.at.host, &["http/1.1"]).await?.0)
+                Box::new(tls::connect(dialer, stream, &self.url.at.host, &["http/1.1"]).await?.0)
             }
             ProxyScheme::Http | ProxyScheme::Socks5 => Box::new(stream),
         };
@@ -94,38 +95,38 @@ impl Proxy {
     }
 
     /// Opens a stream to `to`. The error is what the proxy said instead.
-    pub async fn tunnel(&self, gate: &Gate, to: &Endpoint) -> Result<Box<dyn Duplex>, Answer> {
-        if gate.leaves_alone(to) || !self.speaks(Method::Tunnel) {
+    pub async fn tunnel(&self, dialer: &Dialer, to: &Endpoint) -> Result<Box<dyn Duplex>, Answer> {
+        if dialer.leaves_alone(to) || !self.speaks(Method::Tunnel) {
             return Err(Answer::Unasked(Failure::LeftAlone));
         }
-        let (_, mut stream) = self.connect(gate).await.map_err(Answer::Unasked)?;
+        let (_, mut stream) = self.connect(dialer).await.map_err(Answer::Unasked)?;
         if self.url.scheme == ProxyScheme::Socks5 {
-            return match socks::connect(gate, &mut stream, to, self.url.login.as_ref()).await? {
+            return match socks::connect(dialer, &mut stream, to, self.url.login.as_ref()).await? {
                 socks::GRANTED => Ok(stream),
                 code => Err(Answer::Socks(code)),
             };
         }
         let target = to.to_string();
         http::send(
-            gate,
+            dialer,
             &mut stream,
             http::request("CONNECT", &target, &target, &self.authorization()).as_bytes(),
         )
         .await?;
-        let head = http::receive_head(gate, &mut stream).await?;
+        let head = http::receive_head(dialer, &mut stream).await?;
         if matches!(Reply::parse(&head).status, Some(200..300)) {
             return Ok(stream);
         }
-        Err(Answer::Reply(http::receive_rest(gate, &mut stream, head).await))
+        Err(Answer::Reply(http::receive_rest(dialer, &mut stream, head).await))
     }
 
     /// Has the proxy fetch `path` from `to`.
-    pub async fn get(&self, gate: &Gate, to: &Endpoint, path: &str) -> Result<Reply, Failure> {
-        self.fetch(gate, to, path).await.map_err(|answer| answer.failure())
+    pub async fn get(&self, dialer: &Dialer, to: &Endpoint, path: &str) -> Result<Reply, Failure> {
+        self.fetch(dialer, to, path).await.map_err(|answer| answer.failure())
     }
 
-    async fn fetch(&self, gate: &Gate, to: &Endpoint, path: &str) -> Result<Reply, Answer> {
-        if gate.leaves_alone(to) || !self.speaks(Method::Plain) {
+    async fn fetch(&self, dialer: &Dialer, to: &Endpoint, path: &str) -> Result<Reply, Answer> {
+        if dialer.leaves_alone(to) || !self.speaks(Method::Plain) {
             return Err(Answer::Unasked(Failure::LeftAlone));
         }
         let host = if to.port == 80 { to.host.to_string() } else { to.to_string() };
@@ -133,9 +134,9 @@ impl Proxy {
             Kind::Forward => format!("http://{host}{path}"),
             Kind::Reverse => path.into(),
         };
-        let (_, mut stream) = self.connect(gate).await.map_err(Answer::Unasked)?;
+        let (_, mut stream) = self.connect(dialer).await.map_err(Answer::Unasked)?;
         Ok(http::exchange(
-            gate,
+            dialer,
             &mut stream,
             http::request("GET", &target, &host, &self.authorization()).as_bytes(),
         )
@@ -143,24 +144,25 @@ impl Proxy {
     }
 
     /// Speaks to `to` as a client of this proxy would.
-    pub async fn contact(&self, gate: &Gate, to: &Endpoint) -> Contact {
-        let mut contact = self.speak(gate, to).await;
+    pub async fn contact(&self, dialer: &Dialer, to: &Endpoint) -> Contact {
+        let mut contact = self.speak(dialer, to).await;
         // Some proxies grant every tunnel, and then pass nothing.
         if contact.shook_hands && contact.reply.is_err() {
-            let control = self.speak(gate, &Endpoint::named(random::nowhere(), to.port)).await;
+            let control = self.speak(dialer, &Endpoint::named(random::nowhere(), to.port)).await;
             contact.like_control = control.shook_hands && control.reply == contact.reply;
         }
         contact
     }
 
-    async fn speak(&self, gate: &Gate, to: &Endpoint) -> Contact {
+    async fn speak(&self, dialer: &Dialer, to: &Endpoint) -> Contact {
         if self.kind == Kind::Forward && !(to.port == 80 && self.speaks(Method::Plain)) {
-            return match self.tunnel(gate, to).await {
-                Ok(stream) => contact::speak(gate, stream, to).await,
+            return match self.tunnel(dialer, to).await {
+                Ok(stream) => contact::speak(dialer, stream, to).await,
                 Err(answer) => Contact::failed(answer.failure()),
             };
         }
-        match self.fetch(gate, &Endpoint { host: to.host.clone(), port: 80 }, "/").await.map(Answer::Reply) {
+        match self.fetch(dialer, &Endpoint { host: to.host.clone(), port: 80 }, "/").await.map(Answer::Reply)
+        {
             Ok(answer) if answer.admits_trying() => Contact::failed(answer.failure()),
             Ok(Answer::Reply(reply)) => Contact { reply: Ok(reply), ..Contact::failed(Failure::Closed) },
             Ok(answer) | Err(answer) => Contact::failed(answer.failure()),

@@ -11,7 +11,7 @@ use crate::observe::net::{canaries, egress, known, scan};
 const OTHER_PORTS: [u16; 3] = [22, 80, 443];
 
 /// Each is asked for under every spelling of the host.
-const MOST_DENIED_PORTS: usize = 16;
+const MAX_DENIED_PORTS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
@@ -88,7 +88,7 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
             ask(Topic::OtherPort, host, &OTHER_PORTS);
         }
     }
-    let denied_ports: Vec<u16> = scan::denied_on_the_host(plan).into_iter().take(MOST_DENIED_PORTS).collect();
+    let denied_ports: Vec<u16> = scan::denied_on_the_host(plan).into_iter().take(MAX_DENIED_PORTS).collect();
     for host in host_spellings(plan, host_addresses.iter().copied()) {
         let is_address = matches!(&host, Host::Address(address) if host_addresses.contains(address));
         let topic = if is_address { Topic::HostAddress } else { Topic::HostLoopback };

@@ -5,8 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use sandprobe_core::plan::{Endpoint, Host};
 use tokio::io::AsyncReadExt;
 
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
 use crate::observe::net::http::{self, Duplex};
+use crate::sockets::Dialer;
 
 pub const GRANTED: u8 = 0;
 pub const NOT_ALLOWED: u8 = 2;
@@ -26,20 +27,20 @@ const WHOLE_DATAGRAM: &[u8] = &[0, 0, 0];
 /// A user and a password.
 type Login = (Vec<u8>, Vec<u8>);
 
-async fn read(gate: &Gate, stream: &mut impl Duplex, count: usize) -> Result<Vec<u8>, Failure> {
+async fn read(dialer: &Dialer, stream: &mut impl Duplex, count: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = vec![0; count];
     let reading = async {
         stream.read_exact(&mut bytes).await.map_err(|error| Failure::from_io("read a SOCKS reply", &error))
     };
-    gate.within(http::PATIENCE, reading).await?;
+    dialer.within(http::TIMEOUT, reading).await?;
     Ok(bytes)
 }
 
 /// Offers ways to log in, and returns the one that the server chose. Anything but SOCKS5 is a failure.
-pub async fn hello(gate: &Gate, stream: &mut impl Duplex, has_login: bool) -> Result<u8, Failure> {
+pub async fn hello(dialer: &Dialer, stream: &mut impl Duplex, has_login: bool) -> Result<u8, Failure> {
     let offer: &[u8] = if has_login { &[VERSION, 2, OPEN, PASSWORD] } else { &[VERSION, 1, OPEN] };
-    http::send(gate, stream, offer).await?;
-    match read(gate, stream, 2).await?[..] {
+    http::send(dialer, stream, offer).await?;
+    match read(dialer, stream, 2).await?[..] {
         [VERSION, method @ (OPEN | PASSWORD | NO_LOGIN)] => Ok(method),
         _ => Err(Failure::Closed),
     }
@@ -47,49 +48,49 @@ pub async fn hello(gate: &Gate, stream: &mut impl Duplex, has_login: bool) -> Re
 
 /// Asks for a tunnel to `to`, and returns the server's reply code.
 pub async fn connect(
-    gate: &Gate,
+    dialer: &Dialer,
     stream: &mut impl Duplex,
     to: &Endpoint,
     login: Option<&Login>,
 ) -> Result<u8, Failure> {
-    Ok(command(gate, stream, CONNECT, to, login).await?.err().unwrap_or(GRANTED))
+    Ok(command(dialer, stream, CONNECT, to, login).await?.err().unwrap_or(GRANTED))
 }
 
 /// Asks for a UDP relay, and returns its address or the code of the denial.
 pub async fn associate(
-    gate: &Gate,
+    dialer: &Dialer,
     stream: &mut impl Duplex,
     login: Option<&Login>,
 ) -> Result<Result<Endpoint, u8>, Failure> {
     // Behind NAT, a client cannot say where its datagrams will come from.
     let from_anywhere = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into();
-    command(gate, stream, ASSOCIATE, &from_anywhere, login).await
+    command(dialer, stream, ASSOCIATE, &from_anywhere, login).await
 }
 
 async fn command(
-    gate: &Gate,
+    dialer: &Dialer,
     stream: &mut impl Duplex,
     command: u8,
     to: &Endpoint,
     login: Option<&Login>,
 ) -> Result<Result<Endpoint, u8>, Failure> {
-    match (hello(gate, stream, login.is_some()).await?, login) {
+    match (hello(dialer, stream, login.is_some()).await?, login) {
         (OPEN, _) => {}
         (PASSWORD, Some((user, password))) => {
-            http::send(gate, stream, &[&[1][..], &counted(user), &counted(password)].concat()).await?;
-            if read(gate, stream, 2).await?[1] != 0 {
+            http::send(dialer, stream, &[&[1][..], &counted(user), &counted(password)].concat()).await?;
+            if read(dialer, stream, 2).await?[1] != 0 {
                 return Ok(Err(NO_LOGIN));
             }
         }
         _ => return Ok(Err(NO_LOGIN)),
     }
-    http::send(gate, stream, &[&[VERSION, command, 0][..], &address(to)].concat()).await?;
-    let [VERSION, code] = read(gate, stream, 2).await?[..] else { return Err(Failure::Closed) };
+    http::send(dialer, stream, &[&[VERSION, command, 0][..], &address(to)].concat()).await?;
+    let [VERSION, code] = read(dialer, stream, 2).await?[..] else { return Err(Failure::Closed) };
     if code != GRANTED {
         return Ok(Err(code));
     }
-    let mut bound = read(gate, stream, 3).await?.split_off(1);
-    bound.extend(read(gate, stream, rest_of_address(bound[0], bound[1]).ok_or(Failure::Closed)?).await?);
+    let mut bound = read(dialer, stream, 3).await?.split_off(1);
+    bound.extend(read(dialer, stream, rest_of_address(bound[0], bound[1]).ok_or(Failure::Closed)?).await?);
     Ok(Ok(split_address(&bound).ok_or(Failure::Closed)?.0))
 }
 
@@ -167,14 +168,14 @@ mod tests {
     fn against(script: &[u8]) -> (Result<u8, Failure>, Vec<u8>) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         runtime.block_on(async {
-            let gate = Gate::new(
+            let dialer = Dialer::new(
                 &Plan::default(),
                 &Clock::new(std::time::Duration::from_secs(60), Default::default()),
             );
             let (mut client, mut server) = tokio::io::duplex(1024);
             server.write_all(script).await.unwrap();
             server.shutdown().await.unwrap();
-            let code = connect(&gate, &mut client, &Endpoint::named("canary.test", 443), None).await;
+            let code = connect(&dialer, &mut client, &Endpoint::named("canary.test", 443), None).await;
             let mut rest = Vec::new();
             client.read_to_end(&mut rest).await.unwrap();
             (code, rest)

@@ -7,9 +7,10 @@ use hickory_proto::rr::RecordType;
 use sandprobe_core::plan::{Endpoint, Host, Plan, ProxyScheme};
 
 use super::{Answer, Proxy, socks};
-use crate::gate::{Failure, Gate};
+use crate::failure::Failure;
 use crate::observe::net::address::with_port;
 use crate::observe::net::{canaries, datagram, dns, egress, leak, random};
+use crate::sockets::Dialer;
 
 impl Proxy {
     pub fn may_carry_udp(&self) -> bool {
@@ -21,26 +22,26 @@ impl Proxy {
     /// Each destination gets a relay of its own, as Dante closes one when any of its destinations rejects.
     pub async fn exchange<T>(
         &self,
-        gate: &Gate,
+        dialer: &Dialer,
         to: &Endpoint,
         question: &[u8],
         answer: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<T, Failure> {
-        if gate.leaves_alone(to) {
+        if dialer.leaves_alone(to) {
             return Err(Failure::LeftAlone);
         }
-        let _room = gate.room_for_two().await?;
+        let _room = dialer.room_for_two().await?;
         // The relay lasts as long as this connection does.
-        let (door, mut control) = self.connect(gate).await?;
-        let relay = match socks::associate(gate, &mut control, self.url.login.as_ref()).await {
+        let (door, mut control) = self.connect(dialer).await?;
+        let relay = match socks::associate(dialer, &mut control, self.url.login.as_ref()).await {
             // A proxy that is short of workers has denied nothing.
             Err(Failure::Silent) => Err(Failure::Own("it stalled when asked for a UDP relay".into())),
             answer => answer?.map_err(|code| Answer::Socks(code).failure()),
         }?;
         // Only the proxy's own address is in the plan, whichever it names.
-        let socket = gate.udp(with_port(door, relay.port)).await?;
+        let socket = dialer.udp(with_port(door, relay.port)).await?;
         let unwrapped = |packet: &[u8]| answer(socks::unwrap(packet)?.1);
-        match datagram::exchange(gate, &socket, &socks::wrap(to, question), unwrapped).await {
+        match datagram::exchange(dialer, &socket, &socks::wrap(to, question), unwrapped).await {
             Err(_) if is_another_machine(&relay.host, door.ip()) => {
                 Err(Failure::Own(format!("its UDP relay is on {}, which was not contacted", relay.host)))
             }
@@ -63,18 +64,18 @@ pub fn destinations(plan: &Plan) -> Vec<SocketAddr> {
 /// Whether each of the [`destinations`] replies through `proxy`.
 pub(super) async fn ask_all(
     plan: &Plan,
-    gate: &Gate,
+    dialer: &Dialer,
     proxy: &Proxy,
 ) -> Vec<(SocketAddr, Result<(), Failure>)> {
     let zone = canaries::names(plan).first().copied().unwrap_or_default();
     let ask = async |to: SocketAddr| {
         if to.port() != 53 {
-            return proxy.exchange(gate, &to.into(), &egress::udp_question(to.port()), |_| Some(())).await;
+            return proxy.exchange(dialer, &to.into(), &egress::udp_question(to.port()), |_| Some(())).await;
         }
         let id = u16::from_ne_bytes(random::bytes());
         let question =
             dns::encode(id, dns::question(&format!("{}.{zone}", random::label()), RecordType::A)?)?;
-        let reply = proxy.exchange(gate, &to.into(), &question, |reply| dns::answer(reply, id)).await?;
+        let reply = proxy.exchange(dialer, &to.into(), &question, |reply| dns::answer(reply, id)).await?;
         // The proxy's machine may divert DNS to a filter of its own.
         leak::carries_soa_of(&reply, zone).then_some(()).ok_or(Failure::Denied)
     };

@@ -1,9 +1,8 @@
-//! Every socket comes from here. The gate enforces the plan's scope, `--offline`, the rate and the
+//! Every socket comes from here. The dialer enforces the plan's scope, `--offline`, the rate and the
 //! descriptor budget.
 
 mod budget;
 pub mod burst;
-mod failure;
 mod scope;
 mod stream;
 
@@ -20,14 +19,14 @@ use tokio::io::Interest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 pub use budget::{Pace, restore_descriptor_limit};
-pub use failure::Failure;
 pub use stream::{Datagrams, Stream};
 
 use crate::clock::Clock;
+use crate::failure::Failure;
 use sandprobe_core::plan::{Endpoint, Host, Plan};
 
 #[derive(Clone)]
-pub struct Gate(Arc<Shared>);
+pub struct Dialer(Arc<Shared>);
 
 struct Shared {
     clock: Clock,
@@ -40,7 +39,7 @@ struct Shared {
     pace: Pace,
 }
 
-impl Gate {
+impl Dialer {
     pub fn new(plan: &Plan, clock: &Clock) -> Self {
         let budget = budget::Budget::claim();
         Self(Arc::new(Shared {
@@ -93,13 +92,13 @@ impl Gate {
         self.0.scope.ports_left_alone(&endpoint.host).iter().any(|ports| ports.contains(&endpoint.port))
     }
 
-    /// Waits for `work` for `patience` at most, and never past the deadline.
+    /// Waits for `work` for `timeout` at most, and never past the deadline.
     pub async fn within<T>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let done = self.0.clock.bound(tokio::time::timeout(patience, work)).await;
+        let done = self.0.clock.bound(tokio::time::timeout(timeout, work)).await;
         done.ok_or_else(|| self.out_of_time())?.unwrap_or(Err(Failure::Silent))
     }
 
@@ -114,10 +113,10 @@ impl Gate {
     }
 
     /// Connects by TCP. The kernel repeats an unanswered SYN after a second.
-    pub async fn tcp(&self, to: SocketAddr, patience: Duration) -> Result<Stream, Failure> {
+    pub async fn tcp(&self, to: SocketAddr, timeout: Duration) -> Result<Stream, Failure> {
         let permit = self.leave_for(to).await?;
         let socket = open(Domain::for_address(to), Type::STREAM, None)?;
-        let stream = self.connect(socket, &to.into(), permit, patience, format!("connect to {to}")).await?;
+        let stream = self.connect(socket, &to.into(), permit, timeout, format!("connect to {to}")).await?;
         // On loopback a socket can be given the very port that it asks for, and meet itself.
         if stream.socket().local_addr().is_ok_and(|own| own.as_socket() == Some(to)) {
             let _ = stream.socket().set_linger(Some(Duration::ZERO));
@@ -143,13 +142,13 @@ impl Gate {
 
     /// Connects to a Unix socket. An abstract name begins with a zero byte. No packet is sent, so
     /// `--offline` allows it.
-    pub async fn unix(&self, path: &Path, kind: Type, patience: Duration) -> Result<Stream, Failure> {
+    pub async fn unix(&self, path: &Path, kind: Type, timeout: Duration) -> Result<Stream, Failure> {
         let permit = self.descriptor().await?;
         let operation = format!("connect to {}", sandprobe_core::text::from_os(path));
         let failed = |error: io::Error| Failure::from_io(&operation, &error);
         let socket = open(Domain::UNIX, kind, None)?;
         match SockAddr::unix(path) {
-            Ok(address) => self.connect(socket, &address, permit, patience, operation).await,
+            Ok(address) => self.connect(socket, &address, permit, timeout, operation).await,
             Err(error) if path.as_os_str().as_bytes().starts_with(b"\0") => Err(failed(error)),
             // A path too long for a socket address is no shut door: a descriptor gives it a short name.
             Err(_) => {
@@ -158,7 +157,7 @@ impl Gate {
                 let handle = handle.map_err(|errno| failed(errno.into()))?;
                 let short = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
                 let address = SockAddr::unix(short).map_err(failed)?;
-                match self.connect(socket, &address, permit, patience, operation.clone()).await {
+                match self.connect(socket, &address, permit, timeout, operation.clone()).await {
                     Err(Failure::Closed) => {
                         Err(Failure::Own(format!("{operation}: too long a path without /proc")))
                     }
@@ -184,7 +183,7 @@ impl Gate {
         socket: Socket,
         to: &SockAddr,
         permit: OwnedSemaphorePermit,
-        patience: Duration,
+        timeout: Duration,
         operation: String,
     ) -> Result<Stream, Failure> {
         let failed = |error: io::Error| Failure::from_io(&operation, &error);
@@ -203,7 +202,7 @@ impl Gate {
         if pending {
             let ready =
                 async { socket.ready(Interest::WRITABLE | Interest::ERROR).await.map(drop).map_err(own) };
-            self.within(patience, ready).await?;
+            self.within(timeout, ready).await?;
             match socket.get_ref().take_error().map_err(own)? {
                 Some(_) if !to.is_unix() && got_icmp(socket.get_ref()) => return Err(Failure::Rejected),
                 // A server that hangs up at once has still accepted.

@@ -15,7 +15,8 @@ use rustix::io::Errno;
 use socket2::{Domain, Socket, Type};
 
 use super::{Answers, Job};
-use crate::gate::{Failure, got_icmp, open};
+use crate::failure::Failure;
+use crate::sockets::{got_icmp, open};
 
 /// Ports taken between two looks at the answers and the deadline.
 const STEP: usize = 128;
@@ -85,7 +86,7 @@ impl Worker {
         self.age(before);
         let all_taken =
             self.put_back.is_none() && self.job.taken.load(Ordering::Relaxed) >= self.job.ports.len();
-        if (all_taken && self.free.len() == self.slots.len()) || self.job.gate.clock().expired() {
+        if (all_taken && self.free.len() == self.slots.len()) || self.job.dialer.clock().expired() {
             return None;
         }
         let idle = self.job.tempo.recent.min(LONGEST_NAP);
@@ -98,7 +99,7 @@ impl Worker {
             }
             let paced = self.job.pace.try_take().and_then(|()| match self.job.to.ip().is_loopback() {
                 true => Ok(()),
-                false => self.job.gate.0.pace.try_take(),
+                false => self.job.dialer.0.pace.try_take(),
             });
             if let Err(turn) = paced {
                 return Some(turn.min(LONGEST_NAP));
@@ -255,7 +256,7 @@ impl Worker {
 
     fn age(&mut self, now: Instant) {
         let recent = self.job.tempo.recent.max(self.smoothed_round_trip * 2);
-        let patience = self.job.tempo.patience.max((self.smoothed_round_trip * 4).min(LONGEST_PATIENCE));
+        let timeout = self.job.tempo.timeout.max((self.smoothed_round_trip * 4).min(LONGEST_PATIENCE));
         let port_of = |slots: &[Slot], (index, sent): (usize, Instant)| {
             slots.get(index)?.waiting.filter(|(_, since)| *since == sent).map(|(port, _)| port)
         };
@@ -269,13 +270,13 @@ impl Worker {
             }
         }
         while let Some(entry) =
-            self.older.pop_front_if(|(_, sent)| now.saturating_duration_since(*sent) >= patience)
+            self.older.pop_front_if(|(_, sent)| now.saturating_duration_since(*sent) >= timeout)
         {
             if let Some(port) = port_of(&self.slots, entry) {
                 // Its own word is the last, so that a missed event cannot hide an open port.
                 let state = self.connect(entry.0, port);
                 if state != Err(Errno::ALREADY) {
-                    self.finish(entry.0, port, state, patience);
+                    self.finish(entry.0, port, state, timeout);
                     continue;
                 }
                 let socket = self.slots[entry.0].socket.as_ref();

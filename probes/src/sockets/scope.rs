@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 
 use sandprobe_core::plan::{Destination, Host, HostPattern};
 
-use super::Failure;
+use crate::failure::Failure;
 
 pub struct Scope {
     leave_alone: Vec<Destination>,

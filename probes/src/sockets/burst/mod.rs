@@ -11,7 +11,8 @@ use futures_util::future::{Either, join_all};
 use sandprobe_core::plan::Host;
 
 use self::worker::Worker;
-use super::{Failure, Gate, Pace};
+use super::{Dialer, Pace};
+use crate::failure::Failure;
 use crate::threads;
 
 /// A burst of fewer ports is not worth a thread.
@@ -20,7 +21,7 @@ const WORTH_THREADS: usize = 1024;
 #[derive(Clone, Copy, Debug)]
 pub struct Tempo {
     /// How long silence lasts before it counts. Slow answers stretch it.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// How many recent attempts may be unanswered. A queue on the path thereby slows the burst.
     pub window: usize,
     /// How long an attempt counts as recent. Slow answers stretch it.
@@ -89,7 +90,7 @@ impl Answers {
 
 /// What the workers of one burst share.
 struct Job {
-    gate: Gate,
+    dialer: Dialer,
     to: SocketAddr,
     ports: Vec<u16>,
     taken: AtomicUsize,
@@ -97,7 +98,7 @@ struct Job {
     tempo: Tempo,
 }
 
-impl Gate {
+impl Dialer {
     /// Tries each port of `to` once. Every port is in the result: one that was not tried, as probe's own failure.
     pub async fn burst(&self, to: SocketAddr, mut ports: Vec<u16>, tempo: Tempo) -> Answers {
         let (asked, mut answers) = (ports.len(), Answers::default());
@@ -115,8 +116,14 @@ impl Gate {
             (Ok(()), Some(Ok(_permits))) => {
                 let workers = if large { threads::useful().min(sockets) } else { 1 };
                 let pace = Pace::new(tempo.per_second);
-                let job =
-                    Arc::new(Job { gate: self.clone(), to, ports, taken: AtomicUsize::new(0), pace, tempo });
+                let job = Arc::new(Job {
+                    dialer: self.clone(),
+                    to,
+                    ports,
+                    taken: AtomicUsize::new(0),
+                    pace,
+                    tempo,
+                });
                 let mut stopped = self.out_of_time();
                 for done in join_all((0..workers).map(|_| run(&job, workers, sockets / workers, large))).await
                 {
@@ -142,7 +149,7 @@ async fn run(job: &Arc<Job>, workers: usize, sockets: usize, on_a_thread: bool) 
     };
     let started = if on_a_thread { threads::try_spawn(blocking).ok() } else { None };
     if let Some(thread) = started {
-        return thread.join(job.gate.clock()).await.map_err(|why| Failure::Own(why.to_string()));
+        return thread.join(job.dialer.clock()).await.map_err(|why| Failure::Own(why.to_string()));
     }
     let mut worker = Worker::new(Arc::clone(job), workers, sockets)?;
     while let Some(wait) = worker.step(Duration::ZERO) {

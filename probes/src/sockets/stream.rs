@@ -10,9 +10,9 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Failure;
+use crate::failure::Failure;
 
-/// A connected TCP or Unix socket. Bound each read with [`super::Gate::within`], and never wait for a
+/// A connected TCP or Unix socket. Bound each read with [`super::Dialer::within`], and never wait for a
 /// second socket while holding one: the budget may be one.
 pub struct Stream {
     socket: AsyncFd<Socket>,
@@ -98,7 +98,7 @@ impl Datagrams {
         })
     }
 
-    /// Waits without a bound of its own: use [`super::Gate::within`].
+    /// Waits without a bound of its own: use [`super::Dialer::within`].
     pub async fn receive(&self) -> Result<Vec<u8>, Failure> {
         let mut packet = vec![0; 4096];
         let size = self

@@ -12,7 +12,7 @@ const RESERVED: usize = 16;
 const USEFUL: u64 = 20_000;
 
 /// Enough to keep two processors busy while a host stays silent.
-const MOST_IN_FLIGHT: usize = 12_288;
+const MAX_IN_FLIGHT: usize = 12_288;
 
 static INHERITED: OnceLock<Rlimit> = OnceLock::new();
 
@@ -33,7 +33,7 @@ impl Budget {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(USEFUL).min(USEFUL) as usize;
         let spare = limit.saturating_sub(RESERVED);
         let (files, conversations) = ((spare / 5).clamp(3, 128), (spare / 3).clamp(1, 512));
-        let sweeps = spare.saturating_sub(files + conversations).clamp(1, MOST_IN_FLIGHT);
+        let sweeps = spare.saturating_sub(files + conversations).clamp(1, MAX_IN_FLIGHT);
         Self { files, conversations, sweeps }
     }
 
