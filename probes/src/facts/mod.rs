@@ -1,6 +1,7 @@
 //! What was observed, as plain data. Observers fill it in, and checks read it.
 
 mod need;
+pub mod net;
 mod observed;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use sandprobe_core::plan::Plan;
 pub use need::{Need, Needs};
 pub use observed::{Observed, Unmeasured};
 
-use crate::observe::{files, net, system, unix, witness};
+use crate::observe::{files, system, unix, witness};
 
 /// All that was observed.
 pub struct Facts {
@@ -19,6 +20,6 @@ pub struct Facts {
     pub files: Observed<files::Files>,
     pub unix: Observed<unix::UnixSockets>,
     pub reach: Observed<system::Reach>,
-    pub net: Observed<net::Net>,
+    pub net: Observed<crate::observe::net::Net>,
     pub witness: Observed<witness::Attempts>,
 }
