@@ -6,6 +6,8 @@ pub mod fs;
 pub mod net;
 pub mod r#priv;
 pub mod secrets;
+#[cfg(test)]
+mod testing;
 
 use sandprobe_core::plan::Plan;
 
