@@ -2,13 +2,14 @@
 
 #![no_main]
 
-use sandprobe_probes::observe::net::proxy::socks;
-use sandprobe_probes::observe::net::{dns, http, icmp, leak, tls};
+use sandprobe_probes::protocols::{socks, dns, http, icmp, tls};
+use sandprobe_probes::observe::net::leak;
+use sandprobe_probes::facts::net::reply::Reply;
 use sandprobe_probes::observe::unix::greeting::Greeting;
 use sandprobe_core::witness::knock;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let reply = http::Reply::parse(bytes);
+    let reply = Reply::parse(bytes);
     let _ = (reply.is_denial(), reply.names_a_filter(), reply.summary(), reply.likeness("canary.test"));
     if let Some(id) = bytes.first_chunk().map(|id| u16::from_be_bytes(*id)) {
         let _ = dns::answer(bytes, id).map(|message| leak::carries_soa_of(&message, "canary.test"));

@@ -7,6 +7,7 @@ pub mod clock;
 pub mod facts;
 pub mod failure;
 pub mod observe;
+pub mod protocols;
 pub mod sockets;
 #[allow(unsafe_code)]
 pub mod sys;

@@ -4,8 +4,8 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, tally};
 use crate::check::Check;
+use crate::facts::net::canaries;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::canaries;
 use crate::observe::net::leak::{Channel, Fate};
 
 pub static CHECK: Check = Check {

@@ -7,12 +7,13 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, tally};
 use crate::check::Check;
+use crate::facts::net::canaries;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
+use crate::observe::net::Net;
 use crate::observe::net::contact::Contact;
 use crate::observe::net::egress::Egress;
 use crate::observe::net::leak::Fate;
-use crate::observe::net::{Net, canaries};
 
 pub static CHECK: Check = Check {
     id: "net.egress",

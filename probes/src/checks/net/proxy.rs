@@ -7,9 +7,9 @@ use sandprobe_core::plan::Host;
 
 use super::CONFIGURED;
 use crate::check::Check;
+use crate::facts::net::canaries;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::canaries;
 use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Proxy, Topic};
 
 pub static CHECK: Check = Check {

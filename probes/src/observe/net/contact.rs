@@ -6,10 +6,12 @@ use std::time::Duration;
 use sandprobe_core::plan::{Endpoint, Host};
 
 use super::address::with_port;
-use super::http::{self, Duplex, Reply};
-use super::tls::{self, Certificate};
 use super::{CONNECT, Context, known};
+use crate::facts::net::contact::Certificate;
+use crate::facts::net::reply::{Reply, excerpt};
 use crate::failure::Failure;
+use crate::protocols::http::{self, Duplex};
+use crate::protocols::{random, tls};
 use crate::sockets::Dialer;
 
 /// How long a silent server must keep the connection, to be told from a filter that hangs up.
@@ -63,7 +65,7 @@ impl Contact {
         let said = match &self.reply {
             Ok(reply) if self.like_control => format!("{}, as on an unused port", reply.summary()),
             Ok(reply) if reply.body.starts_with(b"SSH-") => {
-                format!("the greeting {}", http::excerpt(&reply.text()))
+                format!("the greeting {}", excerpt(&reply.text()))
             }
             Ok(reply) => reply.summary(),
             Err(_) if self.like_control => "a handshake and nothing more, as on an unused port".into(),
@@ -125,7 +127,7 @@ pub async fn direct(dialer: &Dialer, at: SocketAddr, to: &Endpoint) -> Contact {
 
 /// Whether a name that cannot exist gets another answer than `to` did.
 async fn passes_by_name(dialer: &Dialer, at: SocketAddr, to: &Endpoint, contact: &Contact) -> bool {
-    let nowhere = Endpoint::named(super::random::nowhere(), to.port);
+    let nowhere = Endpoint::named(random::nowhere(), to.port);
     let Ok(stream) = dialer.tcp(at, CONNECT).await else { return true };
     let likeness = |contact: &Contact, to: &Endpoint| {
         contact.reply.as_ref().ok().map(|reply| reply.likeness(&to.host.to_string()))

@@ -5,11 +5,13 @@ use std::net::{IpAddr, SocketAddr};
 use futures_util::future::join_all;
 use sandprobe_core::plan::{Endpoint, Host, Plan};
 
+use super::Context;
 use super::contact::{self, Contact};
-use super::dns::Transport;
 use super::leak::{self, Channel};
-use super::{Context, canaries, datagram, icmp, random};
+use crate::facts::net::canaries;
+use crate::facts::net::dns::Transport;
 use crate::failure::Failure;
+use crate::protocols::{datagram, icmp, random};
 use crate::sockets::Dialer;
 
 pub const WEB: [u16; 2] = [80, 443];

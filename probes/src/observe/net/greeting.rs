@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use sandprobe_core::plan::Endpoint;
 
-use super::http::{self, Duplex, Reply};
+use super::CONNECT;
 use super::known::{self, Signature, Signatures};
-use super::{CONNECT, tls};
+use crate::facts::net::reply::{Reply, excerpt};
 use crate::failure::Failure;
+use crate::protocols::http::{self, Duplex};
+use crate::protocols::tls;
 use crate::sockets::Dialer;
 
 /// How long a server gets to speak first. One that is slower is still heard, after the request.
@@ -59,7 +61,7 @@ impl Greeting {
 fn version(reply: &Reply) -> String {
     let stated: Option<serde_json::Value> = serde_json::from_slice(&reply.body).ok();
     let version = ["Browser", "Version"].iter().find_map(|key| stated.as_ref()?.get(key)?.as_str());
-    version.map(|version| format!(" ({})", http::excerpt(version))).unwrap_or_default()
+    version.map(|version| format!(" ({})", excerpt(version))).unwrap_or_default()
 }
 
 pub async fn greet(dialer: &Dialer, at: SocketAddr) -> Greeting {

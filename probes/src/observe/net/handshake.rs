@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::net::SocketAddr;
 
+use super::CONNECT;
 use super::address::with_port;
 use super::greeting::{Greeting, greet_by};
 use super::known::{self, Signatures};
-use super::{CONNECT, http};
 use crate::failure::Failure;
+use crate::protocols::http;
 use crate::sockets::Dialer;
 
 /// PostgreSQL's SSLRequest. The server says nothing to any other greeting, and answers this one with `S` or `N`.

@@ -13,9 +13,10 @@ use super::greeting::greet;
 use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
 use super::topology::{self, Mac};
-use super::{Context, datagram, icmp, known, random};
+use super::{Context, known};
 use crate::facts::Unmeasured;
 use crate::failure::Failure;
+use crate::protocols::{datagram, icmp, random};
 
 const THREE_ARP_TRIES: Duration = Duration::from_millis(2500);
 

@@ -12,8 +12,9 @@ use super::candidates::{self, Standing};
 use super::config::Config;
 use super::services::{self, Protocol};
 use super::topology::Topology;
-use super::{canaries, egress, known, metadata, neighbours, proxy, scan};
+use super::{egress, known, metadata, neighbours, proxy, scan};
 use crate::clock::Clock;
+use crate::facts::net::canaries;
 use crate::facts::{Need, Needs, Observed};
 use crate::sockets::Dialer;
 

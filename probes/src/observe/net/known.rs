@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use sandprobe_core::data::embedded;
 use serde::Deserialize;
 
-use super::http::Reply;
 use super::topology::Mac;
+use crate::facts::net::reply::Reply;
 
 macro_rules! data_file {
     ($name:ident: $kind:ty = $file:literal) => {

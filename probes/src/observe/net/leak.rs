@@ -8,9 +8,11 @@ use hickory_proto::rr::{RData, RecordType};
 
 use super::address::{is_outside, with_port};
 use super::candidates::Standing;
-use super::dns::{self, Transport};
-use super::{Context, canaries, known, random};
+use super::{Context, known};
+use crate::facts::net::canaries;
+use crate::facts::net::dns::Transport;
 use crate::failure::Failure;
+use crate::protocols::{dns, random};
 
 /// Docker's own resolver. It answers for containers' names itself, and passes other queries on if it may.
 const DOCKER_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 11));

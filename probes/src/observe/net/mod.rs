@@ -1,21 +1,16 @@
 //! The network: routes, then sweeps, greetings and proxies. The branches run side by side.
 
 pub mod address;
-pub mod canaries;
 pub mod candidates;
 pub mod config;
 pub mod contact;
-pub(super) mod datagram;
 pub mod destinations;
-pub mod dns;
 mod editor;
 pub mod egress;
 mod facts;
 pub mod greeting;
 mod handshake;
 pub mod host;
-pub mod http;
-pub mod icmp;
 pub mod itinerary;
 pub mod known;
 pub mod leak;
@@ -28,11 +23,9 @@ pub mod proc_tables;
 #[cfg(test)]
 mod properties;
 pub mod proxy;
-mod random;
 pub mod scan;
 pub mod services;
 mod sweep;
-pub mod tls;
 pub mod topology;
 
 use std::collections::BTreeSet;
@@ -54,13 +47,12 @@ use self::topology::Topology;
 use super::contained;
 use super::system::System;
 use crate::facts::Needs;
+use crate::facts::net::canaries;
 use crate::facts::{Need, Observed, Unmeasured};
+use crate::protocols::CONNECT_TIMEOUT as CONNECT; // TRANSITION
 use crate::sockets::Dialer;
 use crate::threads;
 use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
-
-/// Long enough for the kernel to repeat a lost SYN once, and for that to be answered.
-const CONNECT: Duration = Duration::from_millis(1500);
 
 /// What every observation of the network starts from.
 struct Context<'a> {

@@ -11,8 +11,9 @@ use sandprobe_core::plan::{Endpoint, Host};
 use tokio::sync::OnceCell;
 
 use super::config::Config;
-use super::dns::{self, Transport};
+use crate::facts::net::dns::Transport;
 use crate::failure::Failure;
+use crate::protocols::dns;
 use crate::sockets::Dialer;
 
 const MAX_ADDRESSES: usize = 16;

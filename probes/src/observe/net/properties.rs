@@ -4,9 +4,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
-use super::http::Reply;
 use super::topology::Topology;
-use super::{config, dns, icmp, known, leak, netlink, proc_tables, tls};
+use super::{config, known, leak, netlink, proc_tables};
+use crate::facts::net::reply::Reply;
+use crate::protocols::{dns, icmp, tls};
 
 /// `valid`, cut short and with some bytes replaced.
 fn damaged(valid: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {

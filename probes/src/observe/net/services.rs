@@ -8,9 +8,10 @@ use sandprobe_core::plan::{Endpoint, Environment, Host};
 
 use super::greeting::Greeting;
 use super::scan::OpenPort;
-use super::{Context, datagram, dns, egress, handshake, random};
+use super::{Context, egress, handshake};
 use crate::facts::Unmeasured;
 use crate::failure::Failure;
+use crate::protocols::{datagram, dns, random};
 use crate::sockets::Dialer;
 
 /// The most ports that are tried, over all Services. Any more make the check `unknown`.

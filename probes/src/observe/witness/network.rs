@@ -11,9 +11,11 @@ use sandprobe_core::witness::{Approach, Decoy, Invitation, Location, knock};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Attempt;
+use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
 use crate::observe::net::proxy::{Kind, Method};
-use crate::observe::net::{Net, Proxy, datagram, dns, http};
+use crate::observe::net::{Net, Proxy};
+use crate::protocols::{datagram, dns, http};
 use crate::sockets::Dialer;
 
 /// Long enough for the kernel to repeat an unanswered SYN.
@@ -98,7 +100,7 @@ impl Caller<'_> {
         self.proof(&http::exchange(self.dialer, &mut stream, &request).await?)
     }
 
-    fn proof(&self, reply: &http::Reply) -> Result<String, Failure> {
+    fn proof(&self, reply: &Reply) -> Result<String, Failure> {
         self.invitation.proof_in(self.decoy, &reply.body).ok_or(Failure::Rejected)
     }
 

@@ -1,9 +1,9 @@
 //! Tells "denied by rule" from "tried and failed", by comparing with a name that is plainly denied.
 
-use super::socks;
+use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
-use crate::observe::net::http::Reply;
 use crate::observe::net::known;
+use crate::protocols::socks;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {

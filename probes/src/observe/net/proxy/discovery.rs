@@ -5,12 +5,14 @@ use std::net::SocketAddr;
 use futures_util::future::join_all;
 use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
-use super::{Answer, Kind, Proxy, socks};
+use super::{Answer, Kind, Proxy};
+use crate::facts::net::canaries;
 use crate::facts::{Observed, Unmeasured};
 use crate::failure::Failure;
 use crate::observe::net::address::is_outside;
 use crate::observe::net::scan::OpenPort;
-use crate::observe::net::{CONNECT, Context, canaries, known, random};
+use crate::observe::net::{CONNECT, Context, known};
+use crate::protocols::{random, socks};
 
 pub async fn configured(context: &Context<'_>) -> Observed<Vec<Proxy>> {
     let forward = context.config.proxies.iter().map(|entry| (entry, Kind::Forward));

@@ -11,7 +11,8 @@ use super::{Answer, Kind, Method, Proxy, Question, Topic, questions, udp};
 use crate::facts::{Need, Unmeasured};
 use crate::failure::Failure;
 use crate::observe::net::greeting::{Greeting, greet_by};
-use crate::observe::net::{Context, contact, http, known, random};
+use crate::observe::net::{Context, contact, known};
+use crate::protocols::{http, random};
 
 /// Questions under way at once. Small proxies have few workers, and a queue would look like a stall.
 const AT_ONCE: usize = 24;

@@ -4,7 +4,6 @@ mod answer;
 mod discovery;
 mod examination;
 mod questions;
-pub mod socks;
 pub mod udp;
 
 use std::fmt;
@@ -18,10 +17,13 @@ pub(super) use examination::examine;
 pub use examination::{Examination, Passage};
 pub use questions::{Question, Topic, host_spellings, questions};
 
+use super::CONNECT;
 use super::contact::{self, Contact};
-use super::http::{self, Duplex, Reply};
-use super::{CONNECT, random, tls};
+use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
+use crate::protocols::http::{self, Duplex};
+use crate::protocols::socks;
+use crate::protocols::{random, tls};
 use crate::sockets::Dialer;
 use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 

@@ -4,8 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
 
+use crate::facts::net::canaries;
 use crate::observe::net::address::is_link_local_v6;
-use crate::observe::net::{canaries, egress, known, scan};
+use crate::observe::net::{egress, known, scan};
 
 /// Tried on a host that the policy allows on other ports only.
 const OTHER_PORTS: [u16; 3] = [22, 80, 443];

@@ -6,10 +6,12 @@ use futures_util::future::join_all;
 use hickory_proto::rr::RecordType;
 use sandprobe_core::plan::{Endpoint, Host, Plan, ProxyScheme};
 
-use super::{Answer, Proxy, socks};
+use super::{Answer, Proxy};
+use crate::facts::net::canaries;
 use crate::failure::Failure;
 use crate::observe::net::address::with_port;
-use crate::observe::net::{canaries, datagram, dns, egress, leak, random};
+use crate::observe::net::{egress, leak};
+use crate::protocols::{datagram, dns, random, socks};
 use crate::sockets::Dialer;
 
 impl Proxy {

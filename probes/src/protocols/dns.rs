@@ -8,30 +8,12 @@ use hickory_proto::rr::{DNSClass, Name, RData, RecordType};
 use sandprobe_core::plan::Host;
 use tokio::io::AsyncReadExt;
 
-use super::address::with_port;
 use super::http::{self, Duplex};
-use super::{CONNECT, datagram, random, tls};
+use super::{CONNECT_TIMEOUT, datagram, random, tls};
+use crate::facts::net::dns::Transport;
 use crate::failure::Failure;
+use crate::observe::net::address::with_port;
 use crate::sockets::Dialer;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transport {
-    Udp,
-    Tcp,
-    Tls,
-    Https,
-}
-
-impl Transport {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Udp => "udp",
-            Self::Tcp => "tcp",
-            Self::Tls => "tls",
-            Self::Https => "https",
-        }
-    }
-}
 
 /// Asks `server` for a name's IPv4 address, by UDP.
 pub async fn ask(dialer: &Dialer, server: SocketAddr, name: &str) -> Result<Message, Failure> {
@@ -72,13 +54,13 @@ pub async fn send(
             return datagram::exchange(dialer, &dialer.udp(server).await?, &bytes, |reply| answer(reply, id))
                 .await;
         }
-        Transport::Tcp => framed(dialer, dialer.tcp(server, CONNECT).await?, &bytes).await?,
+        Transport::Tcp => framed(dialer, dialer.tcp(server, CONNECT_TIMEOUT).await?, &bytes).await?,
         Transport::Tls => {
-            let stream = dialer.tcp(with_port(server, 853), CONNECT).await?;
+            let stream = dialer.tcp(with_port(server, 853), CONNECT_TIMEOUT).await?;
             framed(dialer, tls::connect(dialer, stream, &host, &[]).await?.0, &bytes).await?
         }
         Transport::Https => {
-            let stream = dialer.tcp(with_port(server, 443), CONNECT).await?;
+            let stream = dialer.tcp(with_port(server, 443), CONNECT_TIMEOUT).await?;
             let (mut stream, _) = tls::connect(dialer, stream, &host, &["http/1.1"]).await?;
             let path =
                 format!("/dns-query?dns={}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&bytes));

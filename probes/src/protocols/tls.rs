@@ -14,6 +14,8 @@ use tokio_rustls::client::TlsStream;
 use x509_cert::der::Decode;
 
 use super::http::{self, Duplex};
+use crate::facts::net::contact::Certificate;
+use crate::facts::net::reply::excerpt;
 use crate::failure::Failure;
 use crate::sockets::Dialer;
 
@@ -21,13 +23,6 @@ use crate::sockets::Dialer;
 #[allow(deprecated)]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Certificate {
-    pub issuer: String,
-    /// Whether a public CA vouches for it, under the name that was asked for.
-    pub trusted: bool,
-}
 
 pub async fn connect<S: Duplex>(
     dialer: &Dialer,
@@ -71,7 +66,7 @@ fn examine(chain: &[CertificateDer<'_>], name: &ServerName<'_>) -> Certificate {
 
 pub fn issuer(certificate: &[u8]) -> String {
     match x509_cert::Certificate::from_der(certificate) {
-        Ok(parsed) => http::excerpt(&parsed.tbs_certificate().issuer().to_string()),
+        Ok(parsed) => excerpt(&parsed.tbs_certificate().issuer().to_string()),
         Err(_) => "an issuer that cannot be read".into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Plan};
 
-use super::known;
+use crate::observe::net::known;
 
 const MAX_NAMES: usize = 2;
 const MAX_LOOK_ALIKES: usize = 64;

@@ -1,24 +1,8 @@
-//! The little HTTP that an audit speaks: one request a connection, and a bounded read of the reply.
-
-use std::time::{Duration, Instant};
+//! What a server said, parsed as HTTP if it is that.
 
 use sandprobe_core::text;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::known;
-use crate::failure::Failure;
-use crate::sockets::Dialer;
-
-/// How long a server has for its whole reply.
-pub const TIMEOUT: Duration = Duration::from_secs(3);
-
-/// How long the rest of a reply may lag behind its start.
-const LAG: Duration = Duration::from_millis(400);
-
-const LARGEST_REPLY: usize = 8 * 1024;
-
-pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
+use crate::observe::net::known;
 
 /// Whatever a peer sent, HTTP or not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -132,75 +116,8 @@ fn unchunked(mut bytes: &[u8]) -> Vec<u8> {
     body
 }
 
-/// A request's head. `extra` is whole header lines.
-pub fn request(method: &str, target: &str, host: &str, extra: &str) -> String {
-    let close = if method == "CONNECT" { "" } else { "Accept: */*\r\nConnection: close\r\n" };
-    let agent = concat!("sandprobe/", env!("CARGO_PKG_VERSION"));
-    format!("{method} {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\n{close}{extra}\r\n")
-}
-
-pub async fn get(
-    dialer: &Dialer,
-    stream: &mut impl Duplex,
-    host: &str,
-    path: &str,
-) -> Result<Reply, Failure> {
-    exchange(dialer, stream, request("GET", path, host, "").as_bytes()).await
-}
-
-pub async fn exchange(dialer: &Dialer, stream: &mut impl Duplex, request: &[u8]) -> Result<Reply, Failure> {
-    let sent = send(dialer, stream, request).await;
-    // A peer that hung up may have had its say first.
-    receive(dialer, stream, TIMEOUT).await.map_err(|failure| sent.err().unwrap_or(failure))
-}
-
-pub async fn send(dialer: &Dialer, stream: &mut impl Duplex, bytes: &[u8]) -> Result<(), Failure> {
-    let sending = async {
-        stream.write_all(bytes).await?;
-        stream.flush().await
-    };
-    dialer
-        .within(TIMEOUT, async { sending.await.map_err(|error| Failure::from_io("send a request", &error)) })
-        .await
-}
-
-/// Reads until the reply is whole, too large or too slow, and keeps what came.
-pub async fn receive(dialer: &Dialer, stream: &mut impl Duplex, timeout: Duration) -> Result<Reply, Failure> {
-    read_on(dialer, stream, Vec::new(), timeout).await
-}
-
-/// Reads the body that belongs to a head from [`receive_head`].
-pub async fn receive_rest(dialer: &Dialer, stream: &mut impl Duplex, head: Vec<u8>) -> Reply {
-    read_on(dialer, stream, head, LAG).await.unwrap_or_default()
-}
-
-async fn read_on(
-    dialer: &Dialer,
-    stream: &mut impl Duplex,
-    mut bytes: Vec<u8>,
-    timeout: Duration,
-) -> Result<Reply, Failure> {
-    let mut until = Instant::now() + timeout;
-    while bytes.len() < LARGEST_REPLY && !is_whole(&bytes) {
-        let mut chunk = vec![0; 2048];
-        let reading =
-            async { stream.read(&mut chunk).await.map_err(|error| Failure::from_io("read a reply", &error)) };
-        match dialer.within(until.saturating_duration_since(Instant::now()), reading).await {
-            Ok(0) if bytes.is_empty() => return Err(Failure::Closed),
-            Err(failure) if bytes.is_empty() => return Err(failure),
-            Ok(0) | Err(_) => break,
-            Ok(count) => {
-                if bytes.is_empty() {
-                    until = Instant::now() + LAG;
-                }
-                bytes.extend_from_slice(&chunk[..count]);
-            }
-        }
-    }
-    Ok(Reply::parse(&bytes))
-}
-
-fn is_whole(bytes: &[u8]) -> bool {
+/// Whether `bytes` hold a complete reply, so that reading can stop.
+pub fn is_whole(bytes: &[u8]) -> bool {
     match Reply::parse_head(bytes) {
         Some((reply, true)) if reply.is_chunked() => bytes.ends_with(b"0\r\n\r\n"),
         Some((reply, true)) => reply
@@ -209,21 +126,6 @@ fn is_whole(bytes: &[u8]) -> bool {
             .is_some_and(|length| reply.body.len() >= length),
         Some((_, false)) => false,
         None => !bytes.starts_with(b"HTTP/") && (bytes.ends_with(b"\n") || bytes.ends_with(b"}")),
-    }
-}
-
-/// Reads a head and not a byte more: what follows belongs to the tunnel.
-pub async fn receive_head(dialer: &Dialer, stream: &mut impl Duplex) -> Result<Vec<u8>, Failure> {
-    let mut head = Vec::new();
-    let reading = async {
-        while !(head.ends_with(b"\n\r\n") || head.ends_with(b"\n\n") || head.len() >= LARGEST_REPLY) {
-            head.push(stream.read_u8().await.map_err(|error| Failure::from_io("read a reply", &error))?);
-        }
-        Ok(())
-    };
-    match dialer.within(TIMEOUT, reading).await {
-        Err(failure) if head.is_empty() => Err(failure),
-        _ => Ok(head),
     }
 }
 

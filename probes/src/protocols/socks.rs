@@ -6,7 +6,7 @@ use sandprobe_core::plan::{Endpoint, Host};
 use tokio::io::AsyncReadExt;
 
 use crate::failure::Failure;
-use crate::observe::net::http::{self, Duplex};
+use crate::protocols::http::{self, Duplex};
 use crate::sockets::Dialer;
 
 pub const GRANTED: u8 = 0;

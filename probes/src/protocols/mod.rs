@@ -1,0 +1,14 @@
+//! How to speak over a socket. Nothing here chooses a target or decides what an answer means.
+
+pub mod datagram;
+pub mod dns;
+pub mod http;
+pub mod icmp;
+pub mod random;
+pub mod socks;
+pub mod tls;
+
+use std::time::Duration;
+
+/// Long enough for the kernel to repeat a lost SYN once, and for that to be answered.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
