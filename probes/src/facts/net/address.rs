@@ -1,0 +1,1 @@
+//! Part of what was observed of the network.
