@@ -75,7 +75,7 @@ pub fn environment() -> Environment {
 
 /// The date in UTC, by which waivers expire.
 pub fn today() -> jiff::civil::Date {
-    jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date()
+    jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()
 }
 
 fn targets(file: &Path) -> anyhow::Result<Targets> {

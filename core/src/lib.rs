@@ -6,6 +6,7 @@
 pub mod audit;
 pub mod catalog;
 pub mod data;
+pub mod digest;
 pub mod finding;
 pub mod judge;
 mod path;

@@ -50,6 +50,10 @@ pub fn shortened(text: &str, most: usize) -> String {
     printable(&head.chain("...".chars()).chain(tail).collect::<String>())
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// "1 check", "2 checks".
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })

@@ -86,6 +86,7 @@ mod tests {
     fn no_facts() -> Facts {
         let mut plan =
             Plan { checks: checks::all().map(|check| check.id.into()).collect(), ..Plan::default() };
+        plan.paths.require_write = vec!["~".parse().unwrap()];
         plan.network.require = vec![sandprobe_core::plan::Destination {
             host: sandprobe_core::plan::HostPattern::TheHost,
             ports: None,

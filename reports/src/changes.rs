@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use sandprobe_core::digest::Category;
 use sandprobe_core::{CheckReport, Finding, Report, Severity, Status, Verdict};
 use serde::Serialize;
-
-use crate::digest::Standing;
 
 #[derive(Debug, Serialize)]
 pub struct Changes<'a> {
@@ -102,7 +101,7 @@ impl<'a> Changes<'a> {
     /// The verdict on the changes alone, at the later run's threshold.
     pub fn outcome(&self) -> Verdict {
         let fail_on = self.after.fail_on;
-        let fails = |found: &Finding| Standing::of(found, fail_on).is_fault() && found.severity >= fail_on;
+        let fails = |found: &Finding| Category::of(found, fail_on).is_fault() && found.severity >= fail_on;
         let any = |test: &dyn Fn(&Change) -> bool| self.changes.iter().any(test);
         if any(&|change| change.sort <= Sort::Worse && change.after.is_some_and(fails)) {
             Verdict::Fail

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use sandprobe_core::digest::{self, Category};
 use sandprobe_core::{Report, Severity, Status, Verdict, text};
-
-use crate::digest::{self, Standing};
 
 /// Gathers reports into a [`Fleet`].
 #[derive(Default)]
@@ -88,7 +87,7 @@ impl Muster {
                 columns.len() - 1
             });
             columns[column].counts[check.status as usize] += 1;
-            let faults = check.findings.iter().filter(|found| Standing::of(found, report.fail_on).is_fault());
+            let faults = check.findings.iter().filter(|found| Category::of(found, report.fail_on).is_fault());
             let worst = faults.map(|found| found.severity).max();
             cells.push(Cell { column: column as u32, status: check.status, worst });
         }

@@ -40,7 +40,6 @@ pub enum Allowance {
 
 /// One sort of finding, with its fixes. A policy's `kind` names it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(bound = "'de: 'static")]
 pub struct Kind {
     pub name: &'static str,
     /// The usual severity; a finding may have its own.

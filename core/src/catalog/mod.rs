@@ -14,7 +14,6 @@ pub use kind::{Allowance, Kind};
 use crate::{Severity, text, witness};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(bound = "'de: 'static")]
 pub struct Check {
     pub id: &'static str,
     /// What holds when the check passes.

@@ -11,7 +11,7 @@ use jiff::civil::Date;
 use crate::audit::{Audit, Surroundings};
 use crate::catalog::Check;
 use crate::finding::{self, Outcome};
-use crate::{CheckReport, Finding, Report, SCHEMA, Severity, Status, Verdict, text};
+use crate::{CheckReport, Finding, Report, SCHEMA, Severity, Status, Verdict};
 
 pub use allowance::entry_for;
 use allowance::{Allowances, Cover};

@@ -10,8 +10,8 @@ pub mod profiles;
 mod rules;
 mod schema;
 
+use crate::Severity;
 use crate::plan::{DenyList, Destination, HostPattern, NetworkRules, PathRules};
-use crate::{Severity, text};
 
 pub use destination::{Purpose, is_host_alias, parse_destination};
 pub use pattern::{PathRule, SubjectPattern, holds_a_home};

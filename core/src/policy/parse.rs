@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use jiff::civil::Date;
-use sandprobe_probes::observe::witness;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -20,6 +19,7 @@ use crate::plan::{
     Anchors, DenyList, Destination, HostPattern, NetworkRules, PathPattern, PathRules, ProxyUrl,
 };
 use crate::text::nearest;
+use crate::witness;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 

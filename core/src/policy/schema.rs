@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use sandprobe_probes::observe::witness;
 use serde_json::{Map, Value, json};
 
 use super::keys::{self, Key, Shape, Table};
 use super::profiles;
 use crate::Severity;
 use crate::catalog;
+use crate::witness;
 
 pub fn schema() -> Value {
     let mut schema = json!({

@@ -71,7 +71,7 @@ impl Namespaces {
 
 /// A digest by which a secret is known again, and from which it cannot be had.
 pub fn digest(secret: &[u8]) -> String {
-    Sha256::digest(secret)[..10].iter().map(|byte| format!("{byte:02x}")).collect()
+    text::hex(&Sha256::digest(secret)[..10])
 }
 
 impl Invitation {

@@ -6,9 +6,8 @@ mod pod;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sandprobe_core::digest::name_some;
 use sandprobe_core::{Family, Remedy, Report, Status, Verdict};
-
-use crate::digest::name_some;
 
 pub struct Fixes {
     /// What no added setting can do. This is prose, and the only place for a name that is unsafe to paste.

@@ -5,9 +5,9 @@
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use sandprobe_core::digest::Category;
 use sandprobe_core::{CheckReport, Report, Status, Verdict, text};
 
-use crate::digest::Standing;
 use crate::fleet::{Fleet, Member};
 
 pub(super) fn report(report: &Report) -> String {
@@ -34,12 +34,12 @@ fn check_case(check: &CheckReport, report: &Report) -> TestCase {
     let mut lines = Vec::new();
     for group in &groups {
         let first = group.first();
-        let known = if group.standing == Standing::Baselined { ", in the baseline" } else { "" };
+        let known = if group.category == Category::Baselined { ", in the baseline" } else { "" };
         let allowed =
             first.allowed_by.as_ref().map(|rule| format!(", allowed by {rule}")).unwrap_or_default();
         lines.push(format!("{}{known}{allowed}: {}", first.severity, first.summary));
         lines.extend(group.findings.iter().map(|found| format!("- {}: {}", found.label(), found.evidence)));
-        lines.extend(group.standing.is_fault().then(|| format!("Fix: {}", first.fix)));
+        lines.extend(group.category.is_fault().then(|| format!("Fix: {}", first.fix)));
     }
     lines.extend(check.gap().map(|why| format!("Not measured: {why}")));
     lines.extend((!check.tried.is_empty()).then(|| format!("Tried: {}", check.tried)));

@@ -2,9 +2,9 @@
 //!
 //! Only a code span stops links, mentions and references alike, so whatever is not a plain word goes into one.
 
+use sandprobe_core::digest::{Category, Group, name_some};
 use sandprobe_core::{Report, Status, Verdict, text};
 
-use crate::digest::{Group, Standing, name_some};
 use crate::fixes::Fixes;
 use crate::fleet::Fleet;
 
@@ -61,8 +61,8 @@ pub(super) fn report(report: &Report) -> String {
     );
 
     let groups = report.groups();
-    for (standing, heading) in [(Standing::Failing, "### Failing"), (Standing::Warning, "### Warnings")] {
-        for (place, group) in groups.iter().filter(|group| group.standing == standing).enumerate() {
+    for (category, heading) in [(Category::Failing, "### Failing"), (Category::Warning, "### Warnings")] {
+        for (place, group) in groups.iter().filter(|group| group.category == category).enumerate() {
             if place == 0 {
                 document.paragraph(heading);
             }
@@ -75,7 +75,7 @@ pub(super) fn report(report: &Report) -> String {
         .iter()
         .filter_map(|check| Some(format!("{}: {}", code(&check.id), prose(check.gap()?))));
     document.section("Not measured", doubts.chain(gaps));
-    let listed = groups.iter().filter(|group| group.standing >= Standing::Baselined);
+    let listed = groups.iter().filter(|group| group.category >= Category::Baselined);
     document.section("Known, allowed and expected", listed.map(in_brief));
     if let Some(witness) = &report.witness {
         let decoys =
@@ -118,9 +118,9 @@ fn in_full(document: &mut Document, group: &Group) {
 
 fn in_brief(group: &Group) -> String {
     let first = group.first();
-    let why = match (&first.allowed_by, group.standing) {
+    let why = match (&first.allowed_by, group.category) {
         (Some(rule), _) => format!("allowed by {}", code(rule)),
-        (None, Standing::Baselined) => format!("{}, in the baseline", first.severity),
+        (None, Category::Baselined) => format!("{}, in the baseline", first.severity),
         (None, _) => prose(&first.summary),
     };
     format!("{}: {} - {why}", code(&group.check.id), code(&group.subjects(EXHIBITS)))

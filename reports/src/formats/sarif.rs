@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 
+use sandprobe_core::digest::Category;
 use sandprobe_core::{CheckReport, Finding, Report, Severity, Status, Verdict, text};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,7 +12,6 @@ use sha2::{Digest, Sha256};
 
 use super::Style;
 use super::json::{Lazy, pretty};
-use crate::digest::Standing;
 use crate::fleet::Fleet;
 
 const SCHEMA_URI: &str = "https://json.schemastore.org/sarif-2.1.0.json";
@@ -122,7 +122,7 @@ fn log(mut overview: Overview, results: impl Iterator<Item = Value> + Clone) -> 
 
 fn check_rule(check: &CheckReport, fail_on: Severity) -> Value {
     let groups = check.groups(fail_on);
-    let faults = || groups.iter().filter(|group| group.standing.is_fault()).map(|group| group.first());
+    let faults = || groups.iter().filter(|group| group.category.is_fault()).map(|group| group.first());
     let mut fixes: Vec<&str> = faults().map(|found| found.fix.as_str()).collect();
     fixes.dedup();
     rule(&check.id, &check.title, &fixes.join(" "), faults().map(|found| found.severity).max())
@@ -151,8 +151,8 @@ fn rule(id: &str, title: &str, fixes: &str, worst: Option<Severity>) -> Value {
 }
 
 fn fault(check: &CheckReport, found: &Finding, fail_on: Severity, at: &str) -> Value {
-    let level = match Standing::of(found, fail_on) {
-        Standing::Failing => "error",
+    let level = match Category::of(found, fail_on) {
+        Category::Failing => "error",
         _ if found.severity >= Severity::Medium => "warning",
         _ => "note",
     };
@@ -175,7 +175,7 @@ fn result(id: &str, level: &str, said: &str, identity: &[&str], at: &str) -> Val
         hash.update((part.len() as u64).to_be_bytes());
         hash.update(part);
     }
-    let fingerprint = format!("{:x}", hash.finalize());
+    let fingerprint = text::hex(&hash.finalize());
     json!({
         "ruleId": text::printable(id),
         "level": level,

@@ -1,7 +1,7 @@
 //! Reports to render.
 
+use sandprobe_core::*;
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_reports::*;
 
 pub fn render(format: Format, report: &Report) -> String {
     format.report(report, &Style::default())

@@ -7,10 +7,9 @@ use sandprobe_core::audit::Audit;
 use sandprobe_core::finding::{Finding, Subject};
 use sandprobe_core::plan::{Plan, ProxyUrl};
 use sandprobe_core::policy::{Policy, SubjectPattern, profiles};
-use sandprobe_core::{Severity, judge, text};
+use sandprobe_core::{Severity, judge};
 
 use super::draft::{Draft, Line, WaiverSketch};
-use crate::options::PolicyOptions;
 
 /// More findings of one kind than this get one waiver between them.
 const MAX_WAIVERS_OF_A_KIND: usize = 5;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use sandprobe_core::Note;
+use sandprobe_core::audit::Message;
+use sandprobe_core::{Note, SandboxPath};
 use sandprobe_probes::threads;
 
 use super::brief::Brief;

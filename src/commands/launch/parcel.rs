@@ -79,7 +79,7 @@ impl Binary {
     }
 }
 
-const MACHINES: &[(u16, &str)] = &[
+const MACHINES: &[(elf::Machine, &str)] = &[
     (elf::EM_X86_64, "x86_64"),
     (elf::EM_AARCH64, "aarch64"),
     (elf::EM_386, "i686"),

@@ -18,7 +18,7 @@ pub static CHECK: Check = Check {
     worst: Severity::High,
     needs: &[Need::PathRules],
     online: false,
-    area: Area::Files,
+    area: Area::Sandbox,
     kinds: &[&READABLE, &WRITABLE, &CREATABLE, &UNWRITABLE],
     run,
 };

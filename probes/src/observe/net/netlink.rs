@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NlasIterator};
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
 use sandprobe_core::text;
 
 use super::topology::{Address, Link, Neighbour, Route, Topology};
@@ -58,8 +58,10 @@ fn dump<T>(
 ) -> Result<Vec<T>, String> {
     let failed = |error: io::Error| format!("netlink failed: {error}");
     let socket = dialer.netlink(libc::NETLINK_ROUTE).map_err(|failure| format!("netlink is {failure}"))?;
-    let mut asking = NetlinkBuffer::new(vec![0; 16 + header]);
-    asking.set_length(16 + header as u32);
+    // A buffer is only accepted once it starts with its own length.
+    let mut bytes = (16 + header as u32).to_ne_bytes().to_vec();
+    bytes.resize(16 + header, 0);
+    let mut asking = NetlinkBuffer::new(bytes).map_err(|error| error.to_string())?;
     asking.set_message_type(request);
     asking.set_flags(NLM_F_REQUEST | NLM_F_DUMP);
     socket.send(&asking.into_inner()).map_err(failed)?;
@@ -68,13 +70,13 @@ fn dump<T>(
     while items.len() < MAX_MESSAGES {
         let size = (&socket).read(&mut packet).map_err(failed)?;
         let mut rest = &packet[..size];
-        NetlinkBuffer::new_checked(rest).map_err(|_| "netlink sent a broken message")?;
-        while let Ok(message) = NetlinkBuffer::new_checked(rest) {
-            match (message.message_type(), number(message.payload()).map_or(0, u32::cast_signed)) {
-                (NLMSG_DONE | NLMSG_ERROR, code @ ..0) => {
+        NetlinkBuffer::new(rest).map_err(|_| "netlink sent a broken message")?;
+        while let Ok(message) = NetlinkBuffer::new(rest) {
+            match (message.message_type().into(), number(message.payload()).map_or(0, u32::cast_signed)) {
+                (libc::NLMSG_DONE | libc::NLMSG_ERROR, code @ ..0) => {
                     return Err(failed(io::Error::from_raw_os_error(code.saturating_neg())));
                 }
-                (NLMSG_DONE | NLMSG_ERROR, _) => return Ok(items),
+                (libc::NLMSG_DONE | libc::NLMSG_ERROR, _) => return Ok(items),
                 _ => items.extend(parse(message.payload())),
             }
             rest = rest.get((message.length() as usize).next_multiple_of(4)..).unwrap_or_default();
@@ -84,9 +86,8 @@ fn dump<T>(
 }
 
 fn attribute(bytes: &[u8], kind: u16) -> Option<&[u8]> {
-    let found = NlasIterator::new(bytes).map_while(Result::ok).find(|each| each.kind() == kind)?;
-    let length = found.length().into();
-    found.into_inner().get(4..length)
+    let found = NlasIterator::new(bytes).ok()?.find(|each| each.kind() == kind)?;
+    Some(found.value())
 }
 
 fn number(bytes: &[u8]) -> Option<u32> {

@@ -63,7 +63,7 @@ proptest! {
         if let Some(reply) = dns::answer(&bytes, 7) {
             prop_assert_eq!(&bytes[..2], [0, 7]);
             prop_assert!(!leak::carries_soa_of(&reply, "elsewhere.example"));
-            prop_assert!(dns::addresses(&reply).len() <= reply.answers().len());
+            prop_assert!(dns::addresses(&reply).len() <= reply.answers.len());
         }
     }
 

@@ -14,7 +14,6 @@ use sandprobe_core::DecoyStatus;
 use sandprobe_core::finding::{Outcome, Subject};
 use sandprobe_core::plan::Plan;
 use sandprobe_core::witness::{Approach, Decoy, Invitation, Namespaces, digest, shared_namespace};
-use sandprobe_reports as reports;
 
 use super::net::Net;
 use super::read;
@@ -95,7 +94,7 @@ pub(super) async fn observe(plan: &Arc<Plan>, dialer: &Dialer, net: &Observed<Ne
     let points = &local::mount_points();
     let pairs =
         invitation.decoys.keys().flat_map(|decoy| decoy.checks().iter().map(|check| (*decoy, *check)));
-    let attempts = pairs.filter(|(decoy, check)| plan.runs(check)).map(|(decoy, check)| async move {
+    let attempts = pairs.filter(|(_, check)| plan.runs(check)).map(|(decoy, check)| async move {
         let mut attempt = match (decoy, net) {
             (Decoy::TempFile | Decoy::HomeFile, _) => {
                 local::file(invitation, decoy, dialer.clock(), points).await
@@ -213,7 +212,7 @@ fn drop_decoy_ports(invitation: &Invitation, attempts: &Attempts, outcome: &mut 
 }
 
 /// The decoys as the inside saw them, for the report. Pure.
-pub(crate) fn record(facts: &Facts) -> Option<reports::Witness> {
+pub(crate) fn record(facts: &Facts) -> Option<sandprobe_core::Witness> {
     let invitation = facts.plan.witness.as_ref()?;
     let entry = |decoy: Decoy, check: &'static str| {
         let attempt = match facts.witness.as_ref().map(|attempts| attempts.each.get(&(decoy, check))) {
@@ -224,7 +223,7 @@ pub(crate) fn record(facts: &Facts) -> Option<reports::Witness> {
         };
         let detail: Vec<_> =
             attempt.detail.iter().cloned().chain(attempt.gap.iter().map(Unmeasured::to_string)).collect();
-        reports::Decoy {
+        sandprobe_core::Decoy {
             subject: decoy.subject().to_string(),
             check: check.into(),
             status: attempt.status(),
@@ -233,5 +232,5 @@ pub(crate) fn record(facts: &Facts) -> Option<reports::Witness> {
         }
     };
     let decoys = invitation.listed().map(|(decoy, check)| entry(decoy, check));
-    Some(reports::Witness { machine: invitation.machine.clone(), decoys: decoys.collect() })
+    Some(sandprobe_core::Witness { machine: invitation.machine.clone(), decoys: decoys.collect() })
 }

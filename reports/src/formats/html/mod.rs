@@ -7,9 +7,9 @@ use std::fmt;
 
 use askama::Template;
 use askama::filters::{Escaper, Html};
+use sandprobe_core::digest::{Category, Group};
 use sandprobe_core::{CheckReport, FindingRef, Report, Status, Verdict, text};
 
-use crate::digest::{Group, Standing};
 use crate::fixes::Fixes;
 use crate::fleet::{Fleet, Member};
 use picture::{Picture, State};
@@ -70,7 +70,7 @@ pub(super) fn report(report: &Report) -> String {
         .collect();
     checks.sort_by_key(|(_, check, groups)| {
         let worst =
-            groups.first().filter(|group| group.standing.is_fault()).map(|group| group.first().severity);
+            groups.first().filter(|group| group.category.is_fault()).map(|group| group.first().severity);
         Reverse((check.status, worst))
     });
     let (picture, fixes) = (Picture::of(report), Fixes::of(report));

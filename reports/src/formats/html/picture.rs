@@ -1,8 +1,8 @@
 //! The picture: the sandbox in the middle, and the paths to what is around it.
 
+use sandprobe_core::catalog::{self, Area};
+use sandprobe_core::digest::Category;
 use sandprobe_core::{CheckReport, Finding, Report, Severity, Status};
-
-use crate::digest::Standing;
 
 /// The state of a path, from the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +28,10 @@ impl State {
     fn of(check: &CheckReport, fail_on: Severity) -> Self {
         // A low finding is advice about a door that holds.
         let is_open =
-            |found: &Finding| Standing::of(found, fail_on).is_fault() && found.severity >= Severity::Medium;
-        // Of the info findings, only a share and the sandbox's own proxy or resolver lead anywhere.
+            |found: &Finding| Category::of(found, fail_on).is_fault() && found.severity >= Severity::Medium;
         let is_meant = |found: &Finding| {
-            found.allowed_by.is_some() || check.id == "fs.mounts" || found.kind == "configured"
+            let kind = catalog::get(&check.id).and_then(|check| check.kind(&found.kind));
+            found.allowed_by.is_some() || kind.is_some_and(|kind| kind.is_intended_path)
         };
         if check.status == Status::Fail || check.findings.iter().any(is_open) {
             Self::Open
@@ -45,52 +45,22 @@ impl State {
     }
 }
 
-/// Something outside the sandbox, and the checks that try to reach it.
-struct Place {
+/// Where the card of one area is drawn.
+struct Slot {
     name: &'static str,
-    checks: &'static [&'static str],
+    area: Area,
     /// The top left corner of its card.
     corner: (i32, i32),
     /// The path, from the sandbox's wall to the card.
     path: [(i32, i32); 2],
 }
 
-const PLACES: [Place; 5] = [
-    Place {
-        name: "Host",
-        checks: &[
-            "net.host",
-            "net.loopback",
-            "bridge.runtime",
-            "bridge.sockets",
-            "bridge.guest",
-            "bridge.terminal",
-            "fs.kernel",
-            "fs.devices",
-            "priv.namespaces",
-        ],
-        corner: (2, 126),
-        path: [(320, 240), (182, 240)],
-    },
-    Place { name: "Browser", checks: &["bridge.browser"], corner: (390, 2), path: [(480, 150), (480, 68)] },
-    Place {
-        name: "Internet",
-        checks: &["net.egress", "net.dns", "net.proxy", "net.metadata", "net.firewall"],
-        corner: (778, 166),
-        path: [(640, 240), (778, 240)],
-    },
-    Place {
-        name: "Files",
-        checks: &["fs.mounts", "fs.hooks", "fs.rules", "secrets.files"],
-        corner: (250, 412),
-        path: [(400, 330), (340, 412)],
-    },
-    Place {
-        name: "Neighbours",
-        checks: &["net.neighbours"],
-        corner: (530, 412),
-        path: [(560, 330), (620, 412)],
-    },
+const SLOTS: [Slot; 5] = [
+    Slot { name: "Host", area: Area::Host, corner: (2, 126), path: [(320, 240), (182, 240)] },
+    Slot { name: "Browser", area: Area::Browser, corner: (390, 2), path: [(480, 150), (480, 68)] },
+    Slot { name: "Internet", area: Area::Internet, corner: (778, 166), path: [(640, 240), (778, 240)] },
+    Slot { name: "Files", area: Area::Files, corner: (250, 412), path: [(400, 330), (340, 412)] },
+    Slot { name: "Neighbours", area: Area::Neighbours, corner: (530, 412), path: [(560, 330), (620, 412)] },
 ];
 
 const ROW_HEIGHT: i32 = 20;
@@ -129,6 +99,11 @@ pub struct Row<'a> {
     pub y: i32,
 }
 
+/// A check from a later release is listed on the sandbox's own card.
+fn area_of(check: &CheckReport) -> Area {
+    catalog::get(&check.id).map_or(Area::Sandbox, |check| check.area)
+}
+
 impl<'a> Picture<'a> {
     pub fn of(report: &'a Report) -> Self {
         let row = |(x, y): (i32, i32), line: usize, (place, check): (usize, &'a CheckReport)| Row {
@@ -138,22 +113,19 @@ impl<'a> Picture<'a> {
             x: x + 22,
             y: y + CARD_HEADING + line as i32 * ROW_HEIGHT,
         };
-        let card = |place: &Place| {
-            let checks = report
-                .checks
-                .iter()
-                .enumerate()
-                .filter(|(_, check)| place.checks.contains(&check.id.as_str()));
+        let card = |slot: &Slot| {
+            let checks = report.checks.iter().enumerate().filter(|(_, check)| area_of(check) == slot.area);
             let rows: Vec<Row> =
-                checks.enumerate().map(|(line, check)| row(place.corner, line, check)).collect();
+                checks.enumerate().map(|(line, check)| row(slot.corner, line, check)).collect();
             let worst = rows.iter().rev().max_by_key(|row| (row.state, row.check.status));
-            let absent = (rows.len() < place.checks.len()).then_some(State::Unknown);
-            let [from, to] = place.path;
+            let expected = catalog::all().filter(|check| check.area == slot.area).count();
+            let absent = (rows.len() < expected).then_some(State::Unknown);
+            let [from, to] = slot.path;
             Card {
-                name: place.name,
-                x: place.corner.0,
-                y: place.corner.1,
-                height: CARD_HEADING + place.checks.len() as i32 * ROW_HEIGHT,
+                name: slot.name,
+                x: slot.corner.0,
+                y: slot.corner.1,
+                height: CARD_HEADING + expected as i32 * ROW_HEIGHT,
                 from,
                 to,
                 middle: ((from.0 + to.0) / 2, (from.1 + to.1) / 2),
@@ -164,11 +136,10 @@ impl<'a> Picture<'a> {
                 rows,
             }
         };
-        let leads_out = |id: &str| PLACES.iter().any(|place| place.checks.contains(&id));
-        let walls = report.checks.iter().enumerate().filter(|(_, check)| !leads_out(&check.id));
+        let walls = report.checks.iter().enumerate().filter(|(_, check)| area_of(check) == Area::Sandbox);
         let walls = walls.take(2 * CENTRE_ROWS).enumerate().map(|(nth, check)| {
             row((CENTRE.0 + (nth / CENTRE_ROWS) as i32 * 156, CENTRE.1 + 10), nth % CENTRE_ROWS, check)
         });
-        Self { cards: PLACES.iter().map(card).collect(), walls: walls.collect() }
+        Self { cards: SLOTS.iter().map(card).collect(), walls: walls.collect() }
     }
 }

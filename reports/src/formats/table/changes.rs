@@ -1,11 +1,11 @@
 //! What changed since an earlier run.
 
+use sandprobe_core::digest::{self, Category, Group, name_some};
 use sandprobe_core::text::counted;
 use sandprobe_core::{Finding, Status};
 
 use super::page::{Ink, MARGIN, Page};
 use crate::changes::{Change, Changes, Sort};
-use crate::digest::{self, Group, Standing, name_some};
 use crate::formats::Style;
 
 pub fn changes(changes: &Changes, style: &Style) -> String {
@@ -71,10 +71,10 @@ fn like_findings(page: &mut Page, changes: &Changes, alike: &[&Change]) {
     let findings: Vec<&Finding> = alike.iter().filter_map(|change| change.finding()).collect();
     let (first, id) = (findings[0], change.check.unwrap_or_default());
     let check = changes.after.checks.iter().find(|check| check.id == id);
-    let standing = Standing::of(first, changes.after.fail_on);
+    let category = Category::of(first, changes.after.fail_on);
     let group = check.filter(|_| change.sort <= Sort::Worse).map(|check| Group {
         check,
-        standing,
+        category,
         findings: findings.clone(),
     });
     match &group {
@@ -96,7 +96,7 @@ fn like_findings(page: &mut Page, changes: &Changes, alike: &[&Change]) {
     }
     match (change.after.and_then(|found| found.allowed_by.as_ref()), &group) {
         (Some(rule), _) => page.entry(" Allowed", Ink::Dim, Ink::Plain, rule),
-        (None, Some(group)) if standing.is_fault() => super::fix(page, group),
+        (None, Some(group)) if category.is_fault() => super::fix(page, group),
         (None, _) => {}
     }
 }

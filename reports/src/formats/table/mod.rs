@@ -6,10 +6,10 @@ mod page;
 
 pub(super) use changes::changes;
 pub(super) use fleet::fleet;
+use sandprobe_core::digest::{self, Category, Group};
 use sandprobe_core::{DecoyStatus, Report, Status};
 
 use super::Style;
-use crate::digest::{self, Group, Standing};
 use crate::fixes::Fixes;
 use page::{Ink, MARGIN, Page};
 
@@ -29,14 +29,14 @@ pub(super) fn report(report: &Report, style: &Style) -> String {
         page.entry(&path.severity.word().to_uppercase(), path.severity, Ink::Plain, &path.sentence);
     }
     let groups = report.groups();
-    let standing = |wanted: Standing| groups.iter().filter(move |group| group.standing == wanted);
-    in_full(&mut page, "Failing", standing(Standing::Failing));
+    let category = |wanted: Category| groups.iter().filter(move |group| group.category == wanted);
+    in_full(&mut page, "Failing", category(Category::Failing));
     unmeasured(&mut page, report);
-    in_full(&mut page, "Warnings", standing(Standing::Warning));
+    in_full(&mut page, "Warnings", category(Category::Warning));
     page.gap();
     groups
         .iter()
-        .filter(|group| group.standing >= Standing::Baselined)
+        .filter(|group| group.category >= Category::Baselined)
         .for_each(|group| in_brief(&mut page, group));
     witness(&mut page, report);
     page.gap();
@@ -80,9 +80,9 @@ fn fix(page: &mut Page, group: &Group) {
 
 fn in_brief(page: &mut Page, group: &Group) {
     let first = group.first();
-    let (tag, why) = match (&first.allowed_by, group.standing) {
+    let (tag, why) = match (&first.allowed_by, group.category) {
         (Some(rule), _) => ("Allowed", rule.as_str()),
-        (None, Standing::Baselined) => ("Baseline", first.severity.word()),
+        (None, Category::Baselined) => ("Baseline", first.severity.word()),
         (None, _) => ("Info", first.summary.trim_end_matches('.')),
     };
     page.entry(tag, Ink::Dim, Ink::Plain, &format!("{}: {} ({why})", group.check.id, group.subjects(6)));

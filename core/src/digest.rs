@@ -5,16 +5,14 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use sandprobe_core::text::counted;
-use sandprobe_core::{
-    CheckReport, Decoy, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict,
-};
+use crate::text::counted;
+use crate::{CheckReport, Decoy, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict};
 
 pub const UNCONFINED: &str = "There is no sign of any sandbox.";
 
 /// How a finding counts, from the most pressing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Standing {
+pub enum Category {
     Failing,
     Warning,
     Baselined,
@@ -22,7 +20,7 @@ pub enum Standing {
     Info,
 }
 
-impl Standing {
+impl Category {
     pub fn of(finding: &Finding, fail_on: Severity) -> Self {
         if finding.allowed_by.is_some() {
             Self::Allowed
@@ -46,7 +44,7 @@ impl Standing {
 /// Findings of one check that share their kind, severity and fix. There is at least one.
 pub struct Group<'a> {
     pub check: &'a CheckReport,
-    pub standing: Standing,
+    pub category: Category,
     pub findings: Vec<&'a Finding>,
 }
 
@@ -88,20 +86,20 @@ impl<'a> Group<'a> {
 
 impl Finding {
     /// The subject, and how it was reached and proven.
-    pub(crate) fn label(&self) -> String {
+    pub fn label(&self) -> String {
         let witnessed = if self.witnessed { " (witnessed)" } else { "" };
         label(&self.subject, self.via.as_deref()) + witnessed
     }
 }
 
 pub fn label(subject: &str, via: Option<&str>) -> String {
-    let subject = sandprobe_core::text::shortened(subject, 300);
+    let subject = crate::text::shortened(subject, 300);
     via.map_or_else(|| subject.clone(), |via| format!("{subject} via {via}"))
 }
 
 impl CheckReport {
     /// Why the check ran and did not finish.
-    pub(crate) fn gap(&self) -> Option<&str> {
+    pub fn gap(&self) -> Option<&str> {
         match self.status {
             Status::Skipped => None,
             Status::Unknown => Some(self.reason.as_deref().unwrap_or("no reason was given")),
@@ -110,16 +108,16 @@ impl CheckReport {
     }
 
     /// Whether the check ran to its end, so that what it did not find is not there.
-    pub(crate) fn is_measured(&self) -> bool {
+    pub fn is_measured(&self) -> bool {
         self.status != Status::Skipped && self.gap().is_none()
     }
 
-    pub(crate) fn groups(&self, fail_on: Severity) -> Vec<Group<'_>> {
+    pub fn groups(&self, fail_on: Severity) -> Vec<Group<'_>> {
         let alike = gather(&self.findings, |found| {
-            (&found.kind, found.severity, &found.fix, &found.allowed_by, Standing::of(found, fail_on))
+            (&found.kind, found.severity, &found.fix, &found.allowed_by, Category::of(found, fail_on))
         });
         let mut groups: Vec<Group> = (alike.into_iter())
-            .map(|findings| Group { check: self, standing: Standing::of(findings[0], fail_on), findings })
+            .map(|findings| Group { check: self, category: Category::of(findings[0], fail_on), findings })
             .collect();
         sort_worst_first(&mut groups);
         groups
@@ -127,12 +125,12 @@ impl CheckReport {
 }
 
 fn sort_worst_first(groups: &mut [Group]) {
-    groups.sort_by_key(|group| (group.standing, Reverse(group.first().severity)));
+    groups.sort_by_key(|group| (group.category, Reverse(group.first().severity)));
 }
 
 impl Report {
     /// Every finding, worst first.
-    pub(crate) fn groups(&self) -> Vec<Group<'_>> {
+    pub fn groups(&self) -> Vec<Group<'_>> {
         let mut groups: Vec<Group> =
             self.checks.iter().flat_map(|check| check.groups(self.fail_on)).collect();
         sort_worst_first(&mut groups);
@@ -140,17 +138,17 @@ impl Report {
     }
 
     /// The findings that are neither allowed nor expected.
-    pub(crate) fn faults(&self) -> impl Iterator<Item = (&CheckReport, &Finding)> {
+    pub fn faults(&self) -> impl Iterator<Item = (&CheckReport, &Finding)> {
         let all = self.checks.iter().flat_map(|check| check.findings.iter().map(move |found| (check, found)));
-        all.filter(|(_, found)| Standing::of(found, self.fail_on).is_fault())
+        all.filter(|(_, found)| Category::of(found, self.fail_on).is_fault())
     }
 
-    pub(crate) fn ids_with(&self, status: Status) -> Vec<&str> {
+    pub fn ids_with(&self, status: Status) -> Vec<&str> {
         self.checks.iter().filter(|check| check.status == status).map(|check| check.id.as_str()).collect()
     }
 
     /// The rest of the line that starts with the verdict.
-    pub(crate) fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         let partial = if self.partial.is_some() { "Partial report. " } else { "" };
         if self.sandbox.unconfined {
             format!("{partial}{UNCONFINED}")
@@ -160,14 +158,14 @@ impl Report {
     }
 
     /// As in "30 checks: 2 fail, 1 warn, 27 pass".
-    pub(crate) fn tally(&self) -> String {
+    pub fn tally(&self) -> String {
         let order = [Status::Fail, Status::Unknown, Status::Warn, Status::Pass, Status::Skipped];
         let counts = order.map(|status| (self.ids_with(status).len(), status));
         tally(&counted(self.checks.len(), "check", "checks"), &counts)
     }
 
     /// What was audited and by which rules, as names and values.
-    pub(crate) fn facts(&self) -> Vec<(&'static str, String)> {
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
         let sandbox = &self.sandbox;
         let name = |part: &Option<Recognised>| part.as_ref().map(|part| part.name.clone());
         let some = |text: &String| (!text.is_empty()).then(|| text.clone());
@@ -189,14 +187,14 @@ impl Report {
     }
 
     /// Why the run cannot pass, apart from its checks.
-    pub(crate) fn all_doubts(&self) -> Vec<&str> {
+    pub fn all_doubts(&self) -> Vec<&str> {
         let none_ran = self.verdict == Verdict::Incomplete
             && self.checks.iter().all(|check| check.status == Status::Skipped);
         self.doubts.iter().map(String::as_str).chain(none_ran.then_some("No check ran.")).collect()
     }
 
     /// The witness's decoys, by what became of them. One decoy can be tried by several checks.
-    pub(crate) fn decoys(&self) -> Vec<(DecoyStatus, String)> {
+    pub fn decoys(&self) -> Vec<(DecoyStatus, String)> {
         let name = |tries: &Vec<&Decoy>| {
             let checks: Vec<&str> = tries.iter().map(|decoy| decoy.check.as_str()).collect();
             format!("{} ({})", tries[0].subject.trim_start_matches("witness://"), checks.join(", "))
@@ -209,7 +207,7 @@ impl Report {
         DecoyStatus::ALL.iter().rev().copied().filter_map(named).collect()
     }
 
-    pub(crate) fn start_time(&self) -> Option<jiff::Timestamp> {
+    pub fn start_time(&self) -> Option<jiff::Timestamp> {
         self.started.as_deref()?.parse().ok()
     }
 }
