@@ -1,6 +1,24 @@
 //! Text that comes from a sandbox, which may be hostile.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+
+/// The text of a file that a person saved: UTF-8, or whatever its byte order mark says. Bad bytes are replaced.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// As [`decode`], for a file in which a replaced byte could change a rule. The error names the line.
+pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, encoding, true) => {
+            let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            let line = before.split('\n').count();
+            Err(format!("line {line} is not {}; save the file as UTF-8", encoding.name()))
+        }
+    }
+}
 
 /// Turns bytes into a string without loss: what is not UTF-8 becomes `\xNN`.
 ///
@@ -103,6 +121,17 @@ mod tests {
             assert_eq!(printable(text), shown);
             assert_eq!(printable(shown), shown);
         }
+    }
+
+    #[test]
+    fn what_windows_saves_reads_the_same() {
+        let units = || "\u{feff}é = 1".encode_utf16();
+        let little: Vec<u8> = units().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = units().flat_map(u16::to_be_bytes).collect();
+        for bytes in [&little, &big, "\u{feff}é = 1".as_bytes()] {
+            assert_eq!(decode_exactly(bytes).unwrap(), "é = 1");
+        }
+        assert!(decode_exactly(b"a = 1\n# caf\xe9\n").unwrap_err().starts_with("line 2 "));
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::bail;
 use sandprobe_reports::changes::Changes;
 
-use crate::output::{Console, ReportOptions, Sinks, read_report};
+use crate::input::{REPORT_TIMEOUT, read_report};
+use crate::output::{Console, ReportOptions, Sinks};
 
 #[derive(clap::Args)]
 #[command(
@@ -33,7 +34,10 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     let sinks = Sinks::open(&args.reports, Console::Stdout)?;
     sinks.spare("the report", &args.before)?;
     sinks.spare("the report", &args.after)?;
-    let (before, after) = (read_report(&args.before, "the report")?, read_report(&args.after, "the report")?);
+    let (before, after) = (
+        read_report(&args.before, "the report", REPORT_TIMEOUT)?,
+        read_report(&args.after, "the report", REPORT_TIMEOUT)?,
+    );
     let changes = Changes::between(&before, &after);
     sinks.show(|format, style| format.changes(&changes, style))?;
     Ok(changes.outcome().exit_code())

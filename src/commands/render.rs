@@ -7,7 +7,8 @@ use anyhow::{Context, bail};
 use sandprobe_core::text;
 use sandprobe_reports::fleet::Muster;
 
-use crate::output::{Console, ReportOptions, Sinks, all_of, read_report};
+use crate::input::{REPORT_TIMEOUT, read_report};
+use crate::output::{Console, ReportOptions, Sinks, all_of};
 
 #[derive(clap::Args)]
 #[command(
@@ -27,7 +28,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     match args.saved.as_slice() {
         [only] if !only.is_dir() => {
             sinks.spare("the report", only)?;
-            let report = read_report(only, "the report")?;
+            let report = read_report(only, "the report", REPORT_TIMEOUT)?;
             sinks.show(|format, style| format.report(&report, style))?;
         }
         many => fleet(many, &sinks)?,
@@ -46,7 +47,7 @@ fn fleet(saved: &[PathBuf], sinks: &Sinks) -> anyhow::Result<()> {
     let mut errors = Vec::new();
     for file in files.iter().filter(|file| seen.insert(*file)) {
         sinks.spare("the report", file)?;
-        match read_report(file, "the report") {
+        match read_report(file, "the report", REPORT_TIMEOUT) {
             Ok(report) => muster.add(&text::from_os(file), &report),
             Err(error) => {
                 muster.add_unreadable(format!("{error:#}"));

@@ -1,12 +1,13 @@
 //! Where a report goes, and what it is compared with on its way.
 
+use crate::input;
+
 mod console;
 mod destination;
 mod replace;
 mod sinks;
 mod state;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -51,7 +52,7 @@ impl Outputs {
         let mut sinks = Sinks::open(&options.reports, console)?;
         let mut baseline = None;
         if let Some(path) = &options.baseline {
-            let report = read_report(path, "the baseline")?;
+            let report = input::read_report(path, "the baseline", input::TIMEOUT)?;
             sinks.spare("the baseline", path)?;
             baseline = Some((path.canonicalize().unwrap_or_else(|_| path.clone()), report));
         }
@@ -111,15 +112,6 @@ impl Outputs {
         );
         all_of(errors).map(|()| report.verdict)
     }
-}
-
-/// Reads a saved report. `-` is stdin.
-pub fn read_report(path: &Path, role: &str) -> anyhow::Result<Report> {
-    let read = match path.to_str() {
-        Some("-") => Report::read(std::io::stdin().lock()),
-        _ => File::open(path).map_err(Into::into).and_then(Report::read),
-    };
-    read.with_context(|| format!("cannot read {role} {}", text::printable(&text::from_os(path))))
 }
 
 fn open_state(path: &Path, sinks: &Sinks, baseline: Option<&Path>) -> anyhow::Result<(State, Memory)> {

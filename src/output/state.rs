@@ -1,7 +1,7 @@
 //! `--state`: the last run's report, kept under a lock.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -11,9 +11,10 @@ use sandprobe_core::{INTERRUPTED, MAX_REPORT_BYTES, ReadError, Report, text};
 use sandprobe_reports::formats::to_json;
 
 use super::replace::replace;
+use crate::input;
 
 /// How long to wait for the runs ahead. One that hangs must not make cron pile up others in silence.
-const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The lock is held from before the audit until the new state is in place, so each change is told once.
 pub struct State {
@@ -36,7 +37,7 @@ pub enum Memory {
 impl State {
     /// `path` is the real path of a regular file, present or not.
     pub fn lock(path: &Path) -> anyhow::Result<Self> {
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         while Instant::now() < deadline {
             let (file, created) = open_or_create(path)?;
             match file.try_lock() {
@@ -46,7 +47,7 @@ impl State {
                 Err(TryLockError::Error(error)) => return Err(error).context("it cannot be locked"),
             }
         }
-        bail!("another run has held its lock for {} seconds", LOCK_PATIENCE.as_secs())
+        bail!("another run has held its lock for {} seconds", LOCK_TIMEOUT.as_secs())
     }
 
     pub fn path(&self) -> &Path {
@@ -54,8 +55,7 @@ impl State {
     }
 
     pub fn recall(&self) -> anyhow::Result<Memory> {
-        let mut bytes = Vec::new();
-        (&self.locked).take(MAX_REPORT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        let bytes = input::read_bounded(&self.locked, MAX_REPORT_BYTES, input::TIMEOUT)?;
         match Report::parse(&bytes) {
             Ok(report) => Ok(Memory::Last(Box::new(report))),
             Err(_) if bytes.is_empty() => Ok(Memory::Blank),

@@ -47,7 +47,7 @@ impl Targets {
     }
 
     pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
-        toml::from_str(text.strip_prefix('\u{feff}').unwrap_or(text))
+        toml::from_str(text)
     }
 }
 
@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_missing_key_is_an_empty_list() {
-        let targets = Targets::parse("\u{feff}names = [' Canary.Test. ']\r\n").unwrap();
+        let targets = Targets::parse("names = [' Canary.Test. ']\r\n").unwrap();
         assert_eq!(targets, Targets { names: vec!["canary.test".into()], ..Targets::default() });
     }
 

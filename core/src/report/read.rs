@@ -1,7 +1,6 @@
 //! Reads a report from bytes that nobody vouches for.
 
 use std::collections::HashSet;
-use std::io::{self, Read};
 
 use serde::Deserialize;
 
@@ -13,8 +12,6 @@ pub const MAX_REPORT_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
     #[error("it is larger than {} MiB, which no report is", MAX_REPORT_BYTES >> 20)]
     TooLarge,
     #[error(
@@ -26,24 +23,15 @@ pub enum ReadError {
 }
 
 impl Report {
-    /// Reads no more than [`MAX_REPORT_BYTES`] bytes and one.
-    pub fn read(source: impl Read) -> Result<Self, ReadError> {
-        let mut bytes = Vec::new();
-        source.take(MAX_REPORT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        Self::parse(&bytes)
-    }
-
     pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
         if bytes.len() > MAX_REPORT_BYTES {
             return Err(ReadError::TooLarge);
         }
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let json = text::decode_exactly(bytes).map_err(|why| not_a_report(&why))?;
+        let json = json.as_bytes();
         match json.trim_ascii_start() {
             [b'{', ..] => {}
             [] => return Err(not_a_report("it is empty")),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err(not_a_report("it is UTF-16; save it as UTF-8"));
-            }
             _ => return Err(not_a_report("it is no JSON object; save one with --report json=FILE")),
         }
         let report: Self = serde_json::from_slice(json).map_err(|error| explain(json, &error))?;
@@ -116,7 +104,9 @@ mod tests {
     }
 
     #[test]
-    fn an_endless_source_is_not_read_to_its_end() {
-        assert!(matches!(Report::read(io::repeat(b' ')), Err(ReadError::TooLarge)));
+    fn a_report_that_powershell_saved_is_read() {
+        let json = "\u{feff}{\"schema\": 1, \"verdict\": \"fail\", \"checks\": []}";
+        let bytes: Vec<u8> = json.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(Report::parse(&bytes).unwrap().verdict, crate::Verdict::Fail);
     }
 }
