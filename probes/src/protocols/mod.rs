@@ -2,6 +2,7 @@
 
 pub mod datagram;
 pub mod dns;
+pub mod greeting;
 pub mod http;
 pub mod icmp;
 pub mod random;

@@ -1,0 +1,1 @@
+//! What listens on localhost, and whose it is.

@@ -1,0 +1,1 @@
+//! Who owns a listener, on TCP or on a Unix socket.

@@ -1,0 +1,1 @@
+//! How the data files describe a reply.

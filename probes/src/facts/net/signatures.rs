@@ -1,0 +1,1 @@
+//! The embedded tables by which services are identified.

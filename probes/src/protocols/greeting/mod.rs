@@ -1,0 +1,1 @@
+//! Finds out who listens on an open port, with the smallest read-only greeting.
