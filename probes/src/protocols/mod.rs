@@ -5,6 +5,7 @@ pub mod dns;
 pub mod greeting;
 pub mod http;
 pub mod icmp;
+pub mod proxy;
 pub mod random;
 pub mod socks;
 pub mod tls;

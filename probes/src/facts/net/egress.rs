@@ -1,0 +1,1 @@
+//! The results of trying the outside directly, by TCP, UDP and ICMP.

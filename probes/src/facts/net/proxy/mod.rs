@@ -1,0 +1,1 @@
+//! Proxies: where they are, what they are asked, and what their answers mean.
