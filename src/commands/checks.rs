@@ -62,9 +62,11 @@ mod tests {
 
     #[test]
     fn the_docs_page_is_current() {
-        let written =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md")).unwrap();
-        assert!(written == page(), "run `probe checks --markdown > docs/checks.md`");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md");
+        if std::env::var_os("SANDPROBE_GENERATE").is_some() {
+            std::fs::write(path, page()).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == page(), "run scripts/generate");
     }
 
     #[test]

@@ -54,8 +54,7 @@ impl Check {
     }
 }
 
-/// The text of the generated file.
-pub const JSON: &str = include_str!("../../data/catalog.json");
+const JSON: &str = include_str!("../../data/catalog.json");
 
 /// Holds the strings that [`CHECKS`] borrows.
 static PARSED: LazyLock<serde_json::Value> =

@@ -25,15 +25,16 @@ pub fn needs(plan: &Plan) -> Needs {
     Needs::new(running.flat_map(|check| check.needs).copied(), plan.offline)
 }
 
-/// The text of `core/data/catalog.json`.
-pub fn catalog_json() -> String {
-    format!("{:#}\n", serde_json::json!(all().map(Check::entry).collect::<Vec<_>>()))
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_catalog_is_current() {
-        assert!(super::catalog_json() == sandprobe_core::catalog::JSON, "run scripts/generate");
+        let entries: Vec<_> = super::all().map(super::Check::entry).collect();
+        let current = format!("{:#}\n", serde_json::json!(entries));
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/data/catalog.json");
+        if std::env::var_os("SANDPROBE_GENERATE").is_some() {
+            std::fs::write(path, &current).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == current, "run scripts/generate");
     }
 }
