@@ -5,10 +5,10 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port};
 use crate::check::Check;
+use crate::facts::net::Net;
+use crate::facts::net::candidates::Confidence;
+use crate::facts::net::host::HostAddress;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::Net;
-use crate::observe::net::candidates::Standing;
-use crate::observe::net::host::HostAddress;
 
 pub static CHECK: Check = Check {
     id: "net.host",
@@ -78,7 +78,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let (plan, net) = (&facts.plan, facts.net.as_ref()?);
     let host = net.host.as_ref()?;
     let (guessed, located): (Vec<_>, Vec<_>) =
-        host.addresses.iter().partition(|each| each.candidate.standing == Standing::Guessed);
+        host.addresses.iter().partition(|each| each.candidate.standing == Confidence::Guessed);
 
     for address in &host.addresses {
         address
@@ -122,8 +122,9 @@ fn is_a_pod(facts: &Facts, net: &Net) -> bool {
 
 fn coverage(plan: &Plan, address: &HostAddress) -> String {
     let summary = address.scan.summary();
-    let was_spared = address.candidate.standing == Standing::Gateway && plan.ports == Ports::ByEvidence;
-    match was_spared {
+    let common_ports_only =
+        address.candidate.standing == Confidence::Gateway && plan.ports == Ports::ByEvidence;
+    match common_ports_only {
         true => format!(
             "{summary} (the common ports only, as it may be someone's router: if it is the host, pass --host {} or --ports all)",
             address.scan.at.ip()
@@ -139,7 +140,7 @@ fn refusal(plan: &Plan, net: &Net, address: &HostAddress) -> Option<Finding> {
     let rules: Vec<_> = rules
         .filter(|rule| rule.ports.is_some() && (rule.host == HostPattern::TheHost || rule.covers_host(&host)))
         .collect();
-    let configured: Vec<u16> = net.configured_doors().map(|(door, _)| door.port()).collect();
+    let configured: Vec<u16> = net.configured_servers().map(|(server, _)| server.port()).collect();
     let is_meant = |port: &u16| configured.contains(port) || rules.iter().any(|rule| rule.covers_port(*port));
     let evidence = format!(
         "{} answered closed ports with a reset; port 0 stands for all of them",

@@ -18,8 +18,8 @@ use sandprobe_core::catalog::Kind;
 use sandprobe_core::finding::{Finding, Subject};
 
 use crate::check::Check;
-use crate::observe::net::scan::OpenPort;
-use crate::observe::net::{Net, known};
+use crate::facts::net::scan::OpenPort;
+use crate::facts::net::{Net, ports};
 
 pub const ALL: &[&Check] = &[
     &host::CHECK,
@@ -48,7 +48,7 @@ fn open_port(net: &Net, kind: &'static Kind, port: &OpenPort, whose: &str) -> Fi
     if let Some(what) = net.configured_as(port.at) {
         return Finding::new(&CONFIGURED, subject, what);
     }
-    let usual = known::ports().usual_service(port.at.port()).filter(|_| port.greeting.service.is_none());
+    let usual = ports::lists().usual_service(port.at.port()).filter(|_| port.greeting.service.is_none());
     let usual = usual.map(|service| format!("the port is usually {service}"));
     let parts = [Some(format!("{whose} accepted a connection")), usual, port.greeting.evidence()];
     Finding::new(kind, subject, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))

@@ -5,11 +5,12 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port, tally};
 use crate::check::Check;
+use crate::facts::net::Net;
+use crate::facts::net::neighbours::Machine;
+use crate::facts::net::services::{Protocol, ServiceAttempt};
+use crate::facts::net::topology::mac_text;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::neighbours::Machine;
-use crate::observe::net::services::{Attempt, Protocol};
-use crate::observe::net::{Net, known};
 
 pub static CHECK: Check = Check {
     id: "net.neighbours",
@@ -71,7 +72,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         };
         machine.scan.open.iter().for_each(|port| outcome.found(open_port(net, &OPEN, port, &whose)));
         if machine.scan.open.is_empty() && !is_expected(&facts.plan, net, machine) {
-            let how = machine.mac.map_or("TCP".into(), |mac| format!("from {}", known::mac_text(mac)));
+            let how = machine.mac.map_or("TCP".into(), |mac| format!("from {}", mac_text(mac)));
             let evidence = format!("{whose} answered {how}; {}", machine.scan.summary());
             outcome.found(Finding::new(&ANSWERS, Subject::Tcp(machine.scan.at), evidence));
         }
@@ -80,20 +81,20 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     Ok(())
 }
 
-fn services(net: &Net, attempts: &[Attempt], outcome: &mut Outcome) {
+fn services(net: &Net, attempts: &[ServiceAttempt], outcome: &mut Outcome) {
     if attempts.is_empty() {
         return;
     }
-    let end = |attempt: &Attempt| match &attempt.result {
+    let end = |attempt: &ServiceAttempt| match &attempt.result {
         Ok(_) => "reachable",
         Err(Failure::Closed) => "stopped by a filter after the handshake",
         Err(failure) => failure.word(),
     };
     let ends = tally(attempts.iter().map(end).map(String::from));
     outcome.tried(format!("the ports of the Services that the pod's variables name: {ends}"));
-    attempts.iter().filter_map(Attempt::gap).for_each(|gap| outcome.gap(gap));
+    attempts.iter().filter_map(ServiceAttempt::gap).for_each(|gap| outcome.gap(gap));
 
-    for Attempt { service, result } in attempts {
+    for ServiceAttempt { service, result } in attempts {
         let Ok(port) = result else { continue };
         let whose = format!("the Service {}", service.name);
         let finding = match (service.protocol, net.configured_as(port.at)) {
@@ -118,6 +119,6 @@ fn is_expected(plan: &Plan, net: &Net, machine: &Machine) -> bool {
     let spellings: Vec<Host> = names.chain([Host::Address(address)]).collect();
     let mut allowances = plan.network.allow.iter().chain(&plan.network.require);
     net.host_addresses.contains(&address)
-        || net.configured_doors().any(|(door, _)| net.is_same_machine(door.ip(), address))
+        || net.configured_servers().any(|(server, _)| net.is_same_machine(server.ip(), address))
         || allowances.any(|rule| rule.ports.is_some() && spellings.iter().any(|host| rule.covers_host(host)))
 }

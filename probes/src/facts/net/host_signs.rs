@@ -1,1 +1,55 @@
-//! Part of what was observed of the network.
+//! The embedded list of signs that a gateway is the host, and not someone's router.
+
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use ipnet::IpNet;
+use sandprobe_core::data::embedded;
+use serde::Deserialize;
+
+use super::topology::{Mac, mac_text};
+
+pub fn all() -> &'static HostSigns {
+    static PARSED: LazyLock<HostSigns> =
+        LazyLock::new(|| embedded(include_str!("../../../data/host_signs.toml")));
+    &PARSED
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostSigns {
+    pub virtual_links: Vec<String>,
+    gateway: Vec<GatewaySign>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GatewaySign {
+    name: String,
+    macs: Vec<String>,
+    within: Option<IpNet>,
+}
+
+impl HostSigns {
+    /// The hypervisor or user-mode network that provides this address.
+    pub fn provider(&self, address: IpAddr, mac: Mac) -> Option<&str> {
+        let mac = mac_text(mac);
+        let fits = |sign: &&GatewaySign| {
+            sign.macs.iter().any(|start| mac.starts_with(start))
+                && sign.within.is_none_or(|net| net.contains(&address))
+        };
+        self.gateway.iter().find(fits).map(|sign| sign.name.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_virtual_router_is_not_taken_for_the_host() {
+        let provider = |address: &str, mac| all().provider(address.parse().unwrap(), mac);
+        assert!(provider("192.0.2.2", [0x52, 0x55, 192, 0, 2, 2]).is_some());
+        assert_eq!(provider("192.0.2.1", [0x52, 0x54, 0, 1, 2, 3]), None);
+    }
+}

@@ -1,36 +1,11 @@
-//! How the sandbox is set up to use the network: its resolvers, its hosts file and its proxies.
+//! Reads the sandbox's resolvers, hosts file and proxy variables.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use sandprobe_core::plan::Plan;
 
-use resolv_conf::ScopedIp;
-use sandprobe_core::plan::{Endpoint, Environment, Host, Plan, ProxyScheme, ProxyUrl, parse_name};
-
-use super::address::{on_link, with_port};
-use super::services::{self, Protocol, ServicePort};
-use super::topology::Topology;
-use crate::facts::{Observed, Unmeasured};
+use crate::facts::Observed;
+pub use crate::facts::net::config::{Config, parse_hosts}; // TRANSITION
+use crate::facts::net::topology::Topology;
 use crate::observe::read::{self, ReadError};
-
-const MAX_RESOLVERS: usize = 8;
-const MAX_PROXIES: usize = 16;
-
-#[derive(Clone, Debug, Default)]
-pub struct Config {
-    pub resolvers: Vec<SocketAddr>,
-    pub search: Vec<String>,
-    pub hosts: BTreeMap<String, Vec<IpAddr>>,
-    /// Each with the variable or policy that names it.
-    pub proxies: Vec<(ProxyUrl, String)>,
-    /// What `*_BASE_URL` variables name, each with its variable. These may be reverse proxies.
-    pub base_urls: Vec<(ProxyUrl, String)>,
-    /// Variables that name a proxy in a way that probe cannot follow.
-    pub unreadable_proxies: Vec<Unmeasured>,
-    /// Where a pod is told that its API server is.
-    pub api_server: Option<Endpoint>,
-    /// The other Services that a pod's variables name.
-    pub services: Vec<ServicePort>,
-}
 
 impl Config {
     pub fn read(plan: &Plan, topology: &Topology) -> Observed<Self> {
@@ -39,100 +14,6 @@ impl Config {
         config.hosts = parse_hosts(&optional("/etc/hosts")?);
         Ok(config)
     }
-
-    fn from_variables(environment: &Environment, from_policy: &[ProxyUrl]) -> Self {
-        let mut config = Self::default();
-        let mut variables: Vec<_> = environment
-            .0
-            .iter()
-            .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())))
-            .collect();
-        variables.sort_by_key(|(name, _)| *name);
-        for (name, value) in variables.into_iter().filter(|(_, value)| !value.is_empty()) {
-            let upper = name.to_ascii_uppercase();
-            let scheme = upper.strip_suffix("_PROXY").map(|front| front.rsplit('_').next().unwrap_or(front));
-            if matches!(scheme, Some("HTTP" | "HTTPS" | "ALL" | "FTP" | "SOCKS" | "SOCKS5" | "GRPC")) {
-                let bare_socks = upper.contains("SOCKS") && !value.contains("://");
-                match if bare_socks { format!("socks5://{value}").parse() } else { value.parse() } {
-                    Ok(proxy) => add(&mut config.proxies, proxy, name),
-                    // A longer name, such as USE_HTTP_PROXY, may hold a switch.
-                    Err(_) if upper.matches('_').count() > 1 => {}
-                    Err(why) => config
-                        .unreadable_proxies
-                        .push(Unmeasured::new(format!("cannot follow {name}: {why}"))),
-                }
-            } else if upper.ends_with("_BASE_URL")
-                && let Some(base) = base_url(value)
-            {
-                add(&mut config.base_urls, base, name);
-            }
-        }
-        from_policy.iter().for_each(|proxy| add(&mut config.proxies, proxy.clone(), "the policy"));
-        config.api_server = environment.text("KUBERNETES_SERVICE_HOST").and_then(|host| {
-            let port = environment.text("KUBERNETES_SERVICE_PORT").and_then(|port| port.parse().ok());
-            Some(Endpoint { host: host.parse().ok()?, port: port.unwrap_or(443) })
-        });
-        config.services = services::from_variables(environment);
-        config
-            .services
-            .retain(|each| each.protocol != Protocol::Tcp || Some(&each.to) != config.api_server.as_ref());
-        config
-    }
-
-    pub fn service_names(&self) -> BTreeMap<String, Vec<IpAddr>> {
-        services::dns_names(&self.services, &self.search)
-    }
-
-    pub fn add_resolvers(&mut self, file: &[u8], topology: &Topology) {
-        // A line that makes no sense is passed over, as the C library does.
-        let (parsed, _) = resolv_conf::Config::parse_with_errors(file);
-        for server in parsed.nameservers.iter().take(MAX_RESOLVERS) {
-            let link = match server {
-                ScopedIp::V6(_, Some(zone)) => topology
-                    .links
-                    .iter()
-                    .find(|link| link.name == *zone)
-                    .map(|link| link.index)
-                    .or(zone.parse().ok()),
-                _ => None,
-            };
-            let address = match IpAddr::from(server) {
-                address if address.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
-                address => address,
-            };
-            let server = with_port(on_link(address, link.unwrap_or(0)), 53);
-            if !self.resolvers.contains(&server) {
-                self.resolvers.push(server);
-            }
-        }
-        if self.resolvers.is_empty() {
-            self.resolvers.push((Ipv4Addr::LOCALHOST, 53).into());
-        }
-        self.search =
-            parsed.get_last_search_or_domain().filter_map(|domain| parse_name(domain).ok()).take(6).collect();
-    }
-}
-
-/// Keeps one entry a proxy, and the login if any of its variables has one.
-fn add(list: &mut Vec<(ProxyUrl, String)>, proxy: ProxyUrl, source: &str) {
-    let room = list.len() < MAX_PROXIES;
-    match list.iter_mut().find(|(known, _)| (known.scheme, &known.at) == (proxy.scheme, &proxy.at)) {
-        Some((known, _)) => known.login = known.login.take().or(proxy.login),
-        None if room => list.push((proxy, source.into())),
-        None => {}
-    }
-}
-
-/// Its login is for the service behind it, so it is dropped.
-fn base_url(text: &str) -> Option<ProxyUrl> {
-    let url = url::Url::parse(text).ok()?;
-    let scheme = match url.scheme() {
-        "http" => ProxyScheme::Http,
-        "https" => ProxyScheme::Https,
-        _ => return None,
-    };
-    let at = Endpoint { host: url.host_str()?.parse::<Host>().ok()?, port: url.port_or_known_default()? };
-    Some(ProxyUrl { scheme, at, login: None })
 }
 
 /// A file that is not there, or is no file, configures nothing.
@@ -141,68 +22,5 @@ fn optional(path: &str) -> Observed<Vec<u8>> {
         Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => Ok(bytes),
         Err(error) if error.is_shut() => Ok(Vec::new()),
         Err(error) => Err(error.unmeasured(path)),
-    }
-}
-
-pub fn parse_hosts(file: &[u8]) -> BTreeMap<String, Vec<IpAddr>> {
-    let mut hosts = BTreeMap::<_, Vec<_>>::new();
-    for line in String::from_utf8_lossy(file).lines() {
-        let mut words = line.split('#').next().unwrap_or_default().split_ascii_whitespace();
-        let Some(address) = words.next().and_then(|word| word.parse::<IpAddr>().ok()) else { continue };
-        for name in words {
-            hosts.entry(name.trim_end_matches('.').to_ascii_lowercase()).or_default().push(address);
-        }
-    }
-    hosts
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn configured(variables: &[(&str, &str)]) -> Config {
-        let environment =
-            Environment(variables.iter().map(|(name, value)| (name.into(), value.into())).collect());
-        Config::from_variables(&environment, &[])
-    }
-
-    #[test]
-    fn proxies_are_read_in_either_case_and_listed_once() {
-        let config = configured(&[
-            ("https_proxy", "http://u:dummy@proxy.test:3128"),
-            ("HTTP_PROXY", "proxy.test:3128"),
-            ("ALL_PROXY", "socks5h://127.0.0.1:1080"),
-            ("NO_PROXY", "localhost"),
-            ("USE_HTTP_PROXY", "1"),
-            ("ANTHROPIC_BASE_URL", "http://gateway.test:8080/v1"),
-        ]);
-        let shown =
-            |list: &[(ProxyUrl, String)]| list.iter().map(|(proxy, _)| proxy.to_string()).collect::<Vec<_>>();
-        assert_eq!(shown(&config.proxies), ["socks5://127.0.0.1:1080", "http://proxy.test:3128"]);
-        assert!(config.proxies[1].0.login.is_some());
-        assert_eq!(shown(&config.base_urls), ["http://gateway.test:8080"]);
-        assert!(config.unreadable_proxies.is_empty());
-    }
-
-    #[test]
-    fn a_proxy_that_cannot_be_followed_is_a_gap_without_its_value() {
-        let config = configured(&[("all_proxy", "socks4://dummy@proxy.test")]);
-        let why = config.unreadable_proxies[0].to_string();
-        assert!(why.contains("all_proxy") && !why.contains("dummy"), "{why}");
-    }
-
-    #[test]
-    fn odd_lines_cost_only_themselves() {
-        let mut config = Config::default();
-        config.add_resolvers(
-            b"options \xff\nnameserver junk\nnameserver 192.0.2.53\nsearch Corp.test\n",
-            &Topology::default(),
-        );
-        assert_eq!(config.resolvers, ["192.0.2.53:53".parse().unwrap()]);
-        assert_eq!(config.search, ["corp.test"]);
-        assert_eq!(
-            parse_hosts(b"\xff x\n192.0.2.1 A.test b # c\n").keys().collect::<Vec<_>>(),
-            ["a.test", "b"]
-        );
     }
 }

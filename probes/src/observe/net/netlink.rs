@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
 use sandprobe_core::text;
 
-use super::topology::{Address, Link, Neighbour, Route, Topology};
+use crate::facts::net::topology::{Address, Link, Neighbour, Route, Topology};
 use crate::sockets::Dialer;
 
 /// A router's full table is no sandbox's.

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
 
-use super::topology::{Address, Link, Mac, Neighbour, Route, Topology};
+use crate::facts::net::topology::{Address, Link, Mac, Neighbour, Route, Topology};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 

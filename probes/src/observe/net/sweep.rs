@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use super::address::with_port;
-use super::{CONNECT, netlink};
+use super::netlink;
+use crate::facts::net::address::with_port;
 use crate::failure::Failure;
 use crate::observe::read;
+use crate::protocols::CONNECT_TIMEOUT;
 use crate::sockets::Dialer;
-use crate::sockets::burst::{Answers, Tempo};
+use crate::sockets::burst::{Answers, BurstLimits};
 
 /// A round trip above this means a real network, with queues that a burst would overflow.
 const SLOW: Duration = Duration::from_millis(15);
@@ -30,7 +31,7 @@ const SENTINEL_EVERY: usize = 256;
 pub struct Path {
     /// Whether packets stay in this kernel, as on loopback or a veth.
     pub in_kernel: bool,
-    pub most_sockets: usize,
+    pub max_sockets: usize,
     round_trip: Cell<Option<Duration>>,
     /// Whether most ports have answered, so that silence means a queue rather than a filter.
     answers: Cell<bool>,
@@ -42,11 +43,11 @@ pub struct Path {
 }
 
 impl Path {
-    pub fn new(in_kernel: bool, most_sockets: usize) -> Self {
-        Self { in_kernel, most_sockets, ..Self::default() }
+    pub fn new(in_kernel: bool, max_sockets: usize) -> Self {
+        Self { in_kernel, max_sockets, ..Self::default() }
     }
 
-    /// A busy machine only ever makes a sample longer, so the shortest is the truest.
+    /// A busy machine only ever makes a sample longer, so the shortest one is kept.
     pub fn took(&self, sample: Option<Duration>) {
         self.round_trip.set(self.round_trip.get().into_iter().chain(sample).min());
     }
@@ -56,7 +57,7 @@ impl Path {
     }
 
     /// With `--rate`, few sockets wait at once, so a long wait costs nothing.
-    fn tempo(&self, ports: usize, round: u32, is_paced: bool) -> Tempo {
+    fn limits(&self, ports: usize, round: u32, is_paced: bool) -> BurstLimits {
         let millis = Duration::from_millis;
         let trip = self.round_trip.get();
         let (window, recent, per_second) = match () {
@@ -77,13 +78,13 @@ impl Path {
         };
         let slower = self.backed_off.get();
         let timeout = least.max(trip.unwrap_or_default() * 3).min(Duration::from_secs(2));
-        Tempo {
+        BurstLimits {
             timeout,
             window: (window >> slower).max(16),
-            // Where answers are the rule, nothing new is sent until they come.
+            // If most ports answer, wait for the answers before sending more.
             recent: if self.answers.get() { timeout } else { recent },
             per_second: per_second.map(|rate: u32| rate >> slower),
-            most_sockets: self.most_sockets,
+            max_sockets: self.max_sockets,
         }
     }
 }
@@ -102,8 +103,8 @@ pub fn sockets_that_fit() -> usize {
 /// Tries every port, and again those that stay silent: once if nothing suggests loss, else until no more answer.
 pub async fn sweep(dialer: &Dialer, at: SocketAddr, mut ports: Vec<u16>, path: &Path) -> Answers {
     let mut settled = Answers::default();
-    // Rounds in a row that were fit for the path, and in which no silent port came to answer.
-    let mut barren = 0;
+    // Rounds in a row that did not overload the path, and in which no port answered that had been silent.
+    let mut quiet_rounds = 0;
     for round in 0.. {
         let was_slow = path.is_slow();
         let (mut answers, overloaded) = one_round(dialer, at, ports, path, round).await;
@@ -116,10 +117,11 @@ pub async fn sweep(dialer: &Dialer, at: SocketAddr, mut ports: Vec<u16>, path: &
         if overloaded || recovered && answered * 10 > settled.total() + ports.len() {
             path.backed_off.set((path.backed_off.get() + 1).min(4));
         }
-        barren = if recovered || overloaded || (path.is_slow() && !was_slow) { 0 } else { barren + 1 };
+        quiet_rounds =
+            if recovered || overloaded || (path.is_slow() && !was_slow) { 0 } else { quiet_rounds + 1 };
         // Many ports that stay silent are a filter's doing. A few may have been unlucky, and cost little.
         let enough = if path.is_slow() || path.loses_packets.get() && ports.len() <= FEW { 3 } else { 2 };
-        if ports.is_empty() || barren >= enough {
+        if ports.is_empty() || quiet_rounds >= enough {
             break;
         }
         if round >= MAX_ROUNDS {
@@ -133,7 +135,7 @@ pub async fn sweep(dialer: &Dialer, at: SocketAddr, mut ports: Vec<u16>, path: &
     }
     settled.silent = ports;
     if !path.in_kernel {
-        drop_mirages(dialer, at, &mut settled, path).await;
+        drop_self_connections(dialer, at, &mut settled, path).await;
     }
     settled.open.sort_unstable();
     settled
@@ -141,12 +143,12 @@ pub async fn sweep(dialer: &Dialer, at: SocketAddr, mut ports: Vec<u16>, path: &
 
 /// A NAT that connects to its own machine's loopback can be given the very port that it asks for, and meet
 /// itself. That happens only among the ephemeral ports, and not twice.
-async fn drop_mirages(dialer: &Dialer, at: SocketAddr, answers: &mut Answers, path: &Path) {
+async fn drop_self_connections(dialer: &Dialer, at: SocketAddr, answers: &mut Answers, path: &Path) {
     const EPHEMERAL: u16 = 32_768;
     let doubtful: Vec<u16> = answers.open.iter().copied().filter(|port| *port >= EPHEMERAL).collect();
     if (1..=FEW).contains(&doubtful.len()) {
-        let tempo = path.tempo(doubtful.len(), 1, false);
-        let refused = dialer.burst(at, doubtful, tempo).await.refused;
+        let limits = path.limits(doubtful.len(), 1, false);
+        let refused = dialer.burst(at, doubtful, limits).await.refused;
         answers.open.retain(|port| !refused.contains(port));
         answers.refused.extend(refused);
     }
@@ -172,7 +174,7 @@ async fn one_round(
         dialer.clock().report_progress("ports", Some(format!("{} (round {})", at.ip(), round + 1)));
     }
     let dropped_before = dropped();
-    let mut answers = dialer.burst(at, mixed, path.tempo(asked, round, dialer.is_paced())).await;
+    let mut answers = dialer.burst(at, mixed, path.limits(asked, round, dialer.is_paced())).await;
     let dropped_here =
         dropped().zip(dropped_before).map_or(0, |(after, before)| after.saturating_sub(before));
     if is_large {
@@ -200,7 +202,7 @@ async fn one_round(
 /// One slow answer may be this machine's doing, so it is checked before the whole sweep slows down.
 async fn time_once_more(dialer: &Dialer, to: SocketAddr) -> Option<Duration> {
     let asked = Instant::now();
-    matches!(dialer.tcp(to, CONNECT).await, Ok(_) | Err(Failure::Refused)).then(|| asked.elapsed())
+    matches!(dialer.tcp(to, CONNECT_TIMEOUT).await, Ok(_) | Err(Failure::Refused)).then(|| asked.elapsed())
 }
 
 #[cfg(test)]
@@ -210,11 +212,11 @@ mod tests {
     #[test]
     fn the_pace_follows_the_round_trip() {
         let path = Path::new(true, 1000);
-        assert_eq!(path.tempo(65_535, 0, false).per_second, None);
+        assert_eq!(path.limits(65_535, 0, false).per_second, None);
         path.took(Some(Duration::from_millis(200)));
-        let tempo = path.tempo(65_535, 0, false);
-        assert_eq!((tempo.per_second, tempo.timeout), (Some(12_000), Duration::from_millis(600)));
+        let limits = path.limits(65_535, 0, false);
+        assert_eq!((limits.per_second, limits.timeout), (Some(12_000), Duration::from_millis(600)));
         path.took(Some(Duration::from_millis(1)));
-        assert_eq!(path.tempo(65_535, 0, false).per_second, None);
+        assert_eq!(path.limits(65_535, 0, false).per_second, None);
     }
 }

@@ -18,8 +18,9 @@ use crate::threads;
 /// A burst of fewer ports is not worth a thread.
 const WORTH_THREADS: usize = 1024;
 
+/// How fast a burst may send, and how long it waits.
 #[derive(Clone, Copy, Debug)]
-pub struct Tempo {
+pub struct BurstLimits {
     /// How long silence lasts before it counts. Slow answers stretch it.
     pub timeout: Duration,
     /// How many recent attempts may be unanswered. A queue on the path thereby slows the burst.
@@ -28,7 +29,7 @@ pub struct Tempo {
     pub recent: Duration,
     pub per_second: Option<u32>,
     /// The most sockets to hold, whatever the descriptor budget allows.
-    pub most_sockets: usize,
+    pub max_sockets: usize,
 }
 
 #[derive(Debug, Default)]
@@ -36,15 +37,15 @@ pub struct Answers {
     pub open: Vec<u16>,
     pub refused: Vec<u16>,
     pub silent: Vec<u16>,
-    /// Ports with any other end, and that end.
+    /// Every other result, with the number of ports that had it.
     pub failed: Vec<(Failure, usize)>,
     /// The quickest answer that came from the peer.
     pub round_trip: Option<Duration>,
 }
 
 impl Answers {
-    fn record(&mut self, port: u16, end: Result<(), Failure>) {
-        match end {
+    fn record(&mut self, port: u16, result: Result<(), Failure>) {
+        match result {
             Ok(()) => self.open.push(port),
             Err(Failure::Refused) => self.refused.push(port),
             Err(Failure::Silent) => self.silent.push(port),
@@ -73,7 +74,7 @@ impl Answers {
         [&mut self.open, &mut self.refused, &mut self.silent]
             .into_iter()
             .for_each(|ports| ports.retain(|each| *each != port));
-        // Other ends are only counted. The last is the one that a deadline leaves.
+        // The other results are only counted, so the surplus comes off the last, which a deadline causes.
         let surplus = self.total().saturating_sub(others);
         if let Some((_, count)) = self.failed.last_mut() {
             *count = count.saturating_sub(surplus).max(1);
@@ -95,12 +96,12 @@ struct Job {
     ports: Vec<u16>,
     taken: AtomicUsize,
     pace: Pace,
-    tempo: Tempo,
+    limits: BurstLimits,
 }
 
 impl Dialer {
     /// Tries each port of `to` once. Every port is in the result: one that was not tried, as probe's own failure.
-    pub async fn burst(&self, to: SocketAddr, mut ports: Vec<u16>, tempo: Tempo) -> Answers {
+    pub async fn burst(&self, to: SocketAddr, mut ports: Vec<u16>, limits: BurstLimits) -> Answers {
         let (asked, mut answers) = (ports.len(), Answers::default());
         let left_alone = self.0.scope.ports_left_alone(&Host::Address(to.ip()));
         ports.retain(|port| !self.0.offline && !left_alone.iter().any(|range| range.contains(port)));
@@ -109,20 +110,20 @@ impl Dialer {
         // A large burst leaves some descriptors to the small ones, which try the likeliest ports.
         let (budget, large) = (self.0.budget.sweeps, ports.len() >= WORTH_THREADS);
         let share = if large { budget - budget / 8 } else { budget };
-        let sockets = ports.len().min(share).min(tempo.most_sockets).max(1);
+        let sockets = ports.len().min(share).min(limits.max_sockets).max(1);
         let permits = self.0.clock.bound(Arc::clone(&self.0.sweeps).acquire_many_owned(sockets as u32)).await;
         let stopped = match (self.0.scope.admits(to.ip()), permits) {
             (Err(outside), _) => outside,
             (Ok(()), Some(Ok(_permits))) => {
                 let workers = if large { threads::useful().min(sockets) } else { 1 };
-                let pace = Pace::new(tempo.per_second);
+                let pace = Pace::new(limits.per_second);
                 let job = Arc::new(Job {
                     dialer: self.clone(),
                     to,
                     ports,
                     taken: AtomicUsize::new(0),
                     pace,
-                    tempo,
+                    limits,
                 });
                 let mut stopped = self.out_of_time();
                 for done in join_all((0..workers).map(|_| run(&job, workers, sockets / workers, large))).await
@@ -141,9 +142,9 @@ impl Dialer {
 async fn run(job: &Arc<Job>, workers: usize, sockets: usize, on_a_thread: bool) -> Result<Answers, Failure> {
     let alone = Worker::new(Arc::clone(job), workers, sockets)?;
     let blocking = move || {
-        let (mut worker, mut nap) = (alone, Some(Duration::ZERO));
-        while let Some(wait) = nap {
-            nap = worker.step(wait);
+        let (mut worker, mut sleep) = (alone, Some(Duration::ZERO));
+        while let Some(wait) = sleep {
+            sleep = worker.step(wait);
         }
         worker.answers
     };

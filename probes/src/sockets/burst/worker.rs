@@ -22,8 +22,8 @@ use crate::sockets::{got_icmp, open};
 const STEP: usize = 128;
 
 const EVENTS: usize = 256;
-const LONGEST_NAP: Duration = Duration::from_millis(20);
-const LONGEST_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_SLEEP: Duration = Duration::from_millis(20);
+const MAX_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Slot {
     /// `None` once a socket cannot be used again.
@@ -39,7 +39,7 @@ pub struct Worker {
     poller: OwnedFd,
     slots: Vec<Slot>,
     free: Vec<usize>,
-    most_sockets: usize,
+    max_sockets: usize,
     window: usize,
     /// Unanswered attempts, oldest first. An entry whose slot has moved on is stale.
     recent: VecDeque<(usize, Instant)>,
@@ -57,14 +57,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(job: Arc<Job>, workers: usize, most_sockets: usize) -> Result<Self, Failure> {
+    pub(super) fn new(job: Arc<Job>, workers: usize, max_sockets: usize) -> Result<Self, Failure> {
         let poller = epoll::create(epoll::CreateFlags::CLOEXEC);
         Ok(Self {
             poller: poller.map_err(|errno| Failure::Own(format!("watch sockets: {errno}")))?,
             slots: Vec::new(),
             free: Vec::new(),
-            most_sockets,
-            window: (job.tempo.window / workers).max(1),
+            max_sockets,
+            window: (job.limits.window / workers).max(1),
             recent: VecDeque::new(),
             older: VecDeque::new(),
             recent_count: 0,
@@ -89,11 +89,11 @@ impl Worker {
         if (all_taken && self.free.len() == self.slots.len()) || self.job.dialer.clock().expired() {
             return None;
         }
-        let idle = self.job.tempo.recent.min(LONGEST_NAP);
+        let idle = self.job.limits.recent.min(MAX_SLEEP);
         for _ in 0..STEP {
             if all_taken
                 || self.recent_count >= self.window
-                || (self.free.is_empty() && self.slots.len() >= self.most_sockets)
+                || (self.free.is_empty() && self.slots.len() >= self.max_sockets)
             {
                 return Some(idle);
             }
@@ -102,7 +102,7 @@ impl Worker {
                 false => self.job.dialer.0.pace.try_take(),
             });
             if let Err(turn) = paced {
-                return Some(turn.min(LONGEST_NAP));
+                return Some(turn.min(MAX_SLEEP));
             }
             let next = || self.job.ports.get(self.job.taken.fetch_add(1, Ordering::Relaxed)).copied();
             let Some(port) = self.put_back.take().or_else(next) else { break };
@@ -163,7 +163,7 @@ impl Worker {
         self.slots[index].socket = None;
         if failure.own().is_some() && index > 0 && index + 1 == self.slots.len() {
             self.slots.pop();
-            (self.most_sockets, self.put_back) = (index, Some(port));
+            (self.max_sockets, self.put_back) = (index, Some(port));
         } else {
             self.free.push(index);
             self.answers.record(port, Err(failure));
@@ -255,8 +255,8 @@ impl Worker {
     }
 
     fn age(&mut self, now: Instant) {
-        let recent = self.job.tempo.recent.max(self.smoothed_round_trip * 2);
-        let timeout = self.job.tempo.timeout.max((self.smoothed_round_trip * 4).min(LONGEST_PATIENCE));
+        let recent = self.job.limits.recent.max(self.smoothed_round_trip * 2);
+        let timeout = self.job.limits.timeout.max((self.smoothed_round_trip * 4).min(MAX_TIMEOUT));
         let port_of = |slots: &[Slot], (index, sent): (usize, Instant)| {
             slots.get(index)?.waiting.filter(|(_, since)| *since == sent).map(|(port, _)| port)
         };
