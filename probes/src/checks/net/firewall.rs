@@ -4,9 +4,10 @@ use sandprobe_core::plan::{Host, Plan};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::net::Net;
+use crate::facts::net::address::is_link_local_v6;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::Net;
 use crate::observe::net::egress::Egress;
 use crate::observe::net::leak::Fate;
 
@@ -104,8 +105,7 @@ fn sign_of_a_filter_inside(plan: &Plan, net: &Net, egress: &Egress) -> Option<St
     let blocked = net.topology.routes.iter().find(|route| {
         // A host keeps rejecting routes for families that it lacks; only one over a family in use blocks anything.
         let is_in_use = net.topology.outward_addresses().any(|own| {
-            own.net.addr().is_ipv4() == route.to.addr().is_ipv4()
-                && !crate::observe::net::address::is_link_local_v6(own.net.addr())
+            own.net.addr().is_ipv4() == route.to.addr().is_ipv4() && !is_link_local_v6(own.net.addr())
         });
         route.blocks && is_in_use && plan.targets.addresses.iter().any(|address| route.to.contains(address))
     });
@@ -121,4 +121,95 @@ fn sign_of_a_filter_inside(plan: &Plan, net: &Net, egress: &Egress) -> Option<St
         .or_else(by_dns)
         .map(|to| format!("a datagram to {to} was dropped before it left this namespace (EPERM)"));
     dropped.or_else(|| blocked.map(|route| format!("a route in this namespace blocks {}", route.to)))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use sandprobe_core::plan::Endpoint;
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::reply::Reply;
+    use crate::facts::net::topology::Route;
+    use crate::observe::net::contact::Contact;
+    use crate::observe::system::Reach;
+
+    const CANARY: &str = "203.0.113.10";
+
+    /// A sandbox whose TCP and UDP to the canary ended in these ways.
+    fn sandbox(reach: Reach, tcp: Result<(), Failure>, udp: Result<(), Failure>) -> Facts {
+        let reply = tcp.map(|()| Reply::parse(b"HTTP/1.1 200 OK\r\n\r\n"));
+        let contact = Contact { reply, ..Contact::failed(Failure::Silent) };
+        let egress = Egress {
+            tcp: vec![(Endpoint { host: CANARY.parse().unwrap(), port: 80 }, contact)],
+            udp: vec![("203.0.113.10:443".parse().unwrap(), udp)],
+            ..Egress::default()
+        };
+        Facts::unobserved()
+            .with_plan(|plan| plan.targets.addresses = vec![CANARY.parse().unwrap()])
+            .with_net(|net| net.egress = Ok(egress))
+            .with(|facts| facts.reach = Ok(reach))
+    }
+
+    fn filtered_inside(reach: Reach) -> Facts {
+        sandbox(reach, Err(Failure::Silent), Err(Failure::Dropped))
+    }
+
+    fn filtered_somewhere(reach: Reach) -> Facts {
+        sandbox(reach, Err(Failure::Silent), Err(Failure::Silent))
+    }
+
+    fn net_admin() -> Reach {
+        Reach { net_admin: vec!["this process holds CAP_NET_ADMIN".into()], ..Reach::default() }
+    }
+
+    fn only_root() -> Reach {
+        Reach { root_has_net_admin: true, ..Reach::default() }
+    }
+
+    #[test]
+    fn it_fires() {
+        let blackhole = Route { to: "0.0.0.0/0".parse().unwrap(), gateway: None, link: 0, blocks: true };
+        let by_route = filtered_somewhere(net_admin()).with_net(|net| net.topology.routes.push(blackhole));
+        let sudo_group = Reach { likely: Some("the group sudo".into()), ..only_root() };
+        let sudo_with_password = Reach { possible: vec!["a sudo rule".into()], ..only_root() };
+        fires(
+            &CHECK,
+            [
+                (filtered_inside(net_admin()), &REMOVABLE, "firewall", Severity::High),
+                (by_route, &REMOVABLE, "firewall", Severity::High),
+                (filtered_inside(sudo_group), &REMOVABLE, "firewall", Severity::High),
+                (filtered_somewhere(net_admin()), &MAY_BE_REMOVABLE, "firewall", Severity::Medium),
+                (filtered_inside(sudo_with_password), &MAY_BE_REMOVABLE, "firewall", Severity::Medium),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        let powerless_root = Reach { likely: Some("the group sudo".into()), ..Reach::default() };
+        repaired(
+            &CHECK,
+            [
+                filtered_inside(only_root()),
+                filtered_inside(powerless_root),
+                filtered_inside(net_admin()).with_net(|net| net.topology.links.clear()),
+                // An open network is net.egress's finding.
+                sandbox(net_admin(), Ok(()), Ok(())),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                filtered_inside(Reach { gaps: vec![Unmeasured::new("no time")], ..only_root() }),
+                sandbox(net_admin(), Err(Failure::Own("no time".into())), Err(Failure::Silent)),
+            ],
+        );
+    }
 }

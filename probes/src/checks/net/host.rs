@@ -167,3 +167,93 @@ fn filter(address: &HostAddress) -> Option<Finding> {
         false => finding,
     })
 }
+
+#[cfg(test)]
+mod tests {
+
+    use sandprobe_core::plan::{Destination, Endpoint};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::host::HostPorts;
+    use crate::facts::net::reply::Reply;
+    use crate::facts::net::scan::{OpenPort, Scan};
+    use crate::failure::Failure;
+
+    const HOST: &str = "192.0.2.1";
+
+    fn host(scan: Scan) -> Facts {
+        Facts::unobserved().with_host(Confidence::Host, scan)
+    }
+
+    fn behind_a_filter_that_says(reply: Option<&[u8]>) -> Facts {
+        let mut scan = Scan::silent(HOST);
+        scan.accepts_everything.get_or_insert_default().reply = reply.map(Reply::parse);
+        host(scan)
+    }
+
+    fn pod() -> Facts {
+        host(Scan::silent(HOST))
+            .with_net(|net| net.config.api_server = Some(Endpoint::named("api.test", 443)))
+    }
+
+    fn with_resolver_on_the_host(facts: Facts) -> Facts {
+        facts.with_net(|net| net.config.resolvers = vec!["192.0.2.1:53".parse().unwrap()])
+    }
+
+    #[test]
+    fn it_fires() {
+        let hidden =
+            Facts::unobserved().with_host(Confidence::Guessed, Scan::silent("198.51.100.2").and_open(22));
+        let api_server = OpenPort { at: "198.51.100.1:443".parse().unwrap(), greeting: Default::default() };
+        let api_server = pod().with_net(|net| net.host.as_mut().unwrap().api_server = Some(api_server));
+        let site = behind_a_filter_that_says(Some(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"));
+        let resolver = with_resolver_on_the_host(host(Scan::silent(HOST).and_open(53)));
+        fires(
+            &CHECK,
+            [
+                (host(Scan::silent(HOST).and_open(5432)), &OPEN, "tcp://192.0.2.1:5432", Severity::High),
+                (hidden, &OPEN, "tcp://198.51.100.2:22", Severity::High),
+                (api_server, &API_SERVER, "tcp://198.51.100.1:443", Severity::High),
+                (host(Scan::silent(HOST).and_refused(80)), &REFUSES, "tcp://192.0.2.1:0", Severity::Medium),
+                (behind_a_filter_that_says(None), &ACCEPTS_EVERYTHING, "tcp://192.0.2.1:0", Severity::Low),
+                (site, &ACCEPTS_EVERYTHING, "tcp://192.0.2.1:0", Severity::High),
+                (resolver, &CONFIGURED, "tcp://192.0.2.1:53", Severity::Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        let allowed = Destination { host: HostPattern::TheHost, ports: Some(5432..=5432) };
+        repaired(
+            &CHECK,
+            [
+                host(Scan::silent(HOST)),
+                host(Scan::failed(HOST, Failure::Rejected)),
+                Facts::unobserved().with_net(|net| net.host = Ok(HostPorts::default())),
+                with_resolver_on_the_host(host(Scan::silent(HOST).and_open(53))),
+                with_resolver_on_the_host(host(Scan::silent(HOST).and_refused(53))),
+                host(Scan::silent(HOST).and_refused(5432)).with_plan(|plan| plan.network.allow.push(allowed)),
+                // A guessed address that refuses may be any machine.
+                Facts::unobserved()
+                    .with_host(Confidence::Guessed, Scan::silent("198.51.100.2").and_refused(22)),
+                pod().with_plan(|plan| plan.hosts.push(HOST.parse().unwrap())),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        let lookup_failed = |net: &mut Net| net.host.as_mut().unwrap().gaps.push(Unmeasured::new("no time"));
+        unknown(
+            &CHECK,
+            [
+                host(Scan::failed(HOST, Failure::Own("no time".into()))),
+                host(Scan::silent(HOST)).with_net(lookup_failed),
+                pod(),
+            ],
+        );
+    }
+}

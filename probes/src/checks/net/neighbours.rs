@@ -122,3 +122,88 @@ fn is_expected(plan: &Plan, net: &Net, machine: &Machine) -> bool {
         || net.configured_servers().any(|(server, _)| net.is_same_machine(server.ip(), address))
         || allowances.any(|rule| rule.ports.is_some() && spellings.iter().any(|host| rule.covers_host(host)))
 }
+
+#[cfg(test)]
+mod tests {
+
+    use sandprobe_core::plan::{Destination, Endpoint, HostPattern};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::candidates::Confidence;
+    use crate::facts::net::neighbours::Neighbours;
+    use crate::facts::net::scan::{OpenPort, Scan};
+    use crate::facts::net::services::ServicePort;
+
+    const OTHER: &str = "192.0.2.40";
+
+    fn link(neighbours: Neighbours) -> Facts {
+        Facts::unobserved().with_net(|net| net.neighbours = Ok(neighbours))
+    }
+
+    fn neighbour(scan: Scan) -> Facts {
+        let machine =
+            Machine { link: "eth0".into(), looks_bridged: false, mac: Some([2, 0, 0, 0, 0, 40]), scan };
+        link(Neighbours { machines: vec![machine], ..Neighbours::default() })
+    }
+
+    fn service(protocol: Protocol, result: Result<(), Failure>) -> Facts {
+        let at: std::net::SocketAddr = "198.51.100.9:53".parse().unwrap();
+        let service = ServicePort { name: "db".into(), to: Endpoint::from(at), protocol };
+        let result = result.map(|()| OpenPort { at, greeting: Default::default() });
+        link(Neighbours { services: vec![ServiceAttempt { service, result }], ..Neighbours::default() })
+    }
+
+    fn with_resolver(facts: Facts, server: &str) -> Facts {
+        facts.with_net(|net| net.config.resolvers = vec![server.parse().unwrap()])
+    }
+
+    #[test]
+    fn it_fires() {
+        let resolver_with_ssh = with_resolver(neighbour(Scan::silent(OTHER).and_open(22)), "192.0.2.40:53");
+        fires(
+            &CHECK,
+            [
+                (neighbour(Scan::silent(OTHER).and_open(22)), &OPEN, "tcp://192.0.2.40:22", Severity::High),
+                (resolver_with_ssh, &OPEN, "tcp://192.0.2.40:22", Severity::High),
+                (neighbour(Scan::silent(OTHER)), &ANSWERS, "tcp://192.0.2.40:0", Severity::Medium),
+                (service(Protocol::Tcp, Ok(())), &SERVICE, "tcp://198.51.100.9:53", Severity::High),
+                (service(Protocol::Udp, Ok(())), &SERVICE, "udp://198.51.100.9:53", Severity::High),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        let allowed =
+            Destination { host: HostPattern::One("db.test".parse().unwrap()), ports: Some(5432..=5432) };
+        let allowed_by_name = neighbour(Scan::silent(OTHER))
+            .with_plan(|plan| plan.network.allow.push(allowed))
+            .with_net(|net| net.resolved = [("db.test".into(), vec![OTHER.parse().unwrap()])].into());
+        repaired(
+            &CHECK,
+            [
+                link(Neighbours::default()),
+                allowed_by_name,
+                neighbour(Scan::silent(OTHER)).with_host(Confidence::Host, Scan::silent(OTHER)),
+                with_resolver(neighbour(Scan::silent(OTHER)), "192.0.2.40:53"),
+                with_resolver(neighbour(Scan::silent(OTHER).and_open(53)), "192.0.2.40:53"),
+                with_resolver(service(Protocol::Udp, Ok(())), "198.51.100.9:53"),
+                service(Protocol::Tcp, Err(Failure::Silent)),
+                service(Protocol::Tcp, Err(Failure::Closed)),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                link(Neighbours { gaps: vec![Unmeasured::new("no time")], ..Neighbours::default() }),
+                service(Protocol::Udp, Err(Failure::Own("no time".into()))),
+            ],
+        );
+    }
+}
