@@ -1,8 +1,10 @@
 //! Scans one address: the likely ports first, then the rest, with a greeting to each that is open.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use tokio::sync::SetOnce;
 
 use super::Context;
 use super::greeting::{Greeting, greet};
@@ -16,6 +18,12 @@ use crate::sockets::burst::Answers;
 
 /// Greetings that may be under way for one address. The dialer's budget may allow fewer.
 const AT_ONCE: usize = 400;
+
+/// How long the likely ports have the path to themselves.
+const HEAD_START: Duration = Duration::from_millis(60);
+
+/// With more open ports than this, a filter is suspected of accepting them.
+const MAX_OPEN: usize = 4096;
 
 impl Scan {
     /// Sweeps `ports` and greets what is open.
@@ -75,7 +83,42 @@ async fn control(context: &Context<'_>, at: SocketAddr, path: &Path) -> Option<G
     if accepted { Some(greet(context.dialer, with_port(at, controls[0])).await) } else { None }
 }
 
-/// Sweeps the likely ports, and the rest as soon as `may_go_on` agrees. It is asked once the likely ports have
+/// What the scan of the likely ports has shown so far. The scan of the rest runs beside it.
+#[derive(Default)]
+struct FirstStep {
+    /// Set when the sweep ends.
+    mostly_open: SetOnce<bool>,
+    /// Set when the greetings end too.
+    accepts_everything: SetOnce<bool>,
+}
+
+impl FirstStep {
+    async fn run(&self, context: &Context<'_>, at: SocketAddr, likely: Vec<u16>, path: &Path) -> Scan {
+        let answers = sweep(context.dialer, at, likely, path).await;
+        let _ = self.mostly_open.set(answers.open.len() * 2 > answers.total());
+        let scan = Scan::from_answers(context, at, answers, path).await;
+        let _ = self.accepts_everything.set(scan.accepts_everything.is_some());
+        scan
+    }
+
+    /// Whether a filter completes every handshake, which makes a sweep of the other ports pointless.
+    async fn met_a_filter(&self) -> bool {
+        *self.mostly_open.wait().await && *self.accepts_everything.wait().await
+    }
+
+    /// Waits until the other ports may be swept. Returns false if they should not be.
+    async fn allows_the_rest(&self, path: &Path, may_go_on: &impl AsyncFn() -> bool) -> bool {
+        let _ = tokio::time::timeout(HEAD_START, self.mostly_open.wait()).await;
+        // Inside this kernel all answers come within the head start. Any other path gets the time that it needs.
+        if !(path.in_kernel && may_go_on().await) {
+            self.mostly_open.wait().await;
+        }
+        let is_pointless = self.mostly_open.get().is_some() && self.met_a_filter().await;
+        !is_pointless && may_go_on().await
+    }
+}
+
+/// Scans the likely ports, and the rest as soon as `may_go_on` agrees. It is asked once the likely ports have
 /// had a head start, and again when they are done.
 pub(super) async fn in_two_steps(
     context: &Context<'_>,
@@ -84,49 +127,42 @@ pub(super) async fn in_two_steps(
     path: &Path,
     may_go_on: impl AsyncFn() -> bool,
 ) -> Scan {
-    const HEAD_START: std::time::Duration = std::time::Duration::from_millis(60);
     context.dialer.admit([at.ip()]);
-    let (swept, accepts_everything) = (tokio::sync::SetOnce::new(), tokio::sync::SetOnce::new());
-    let first = async {
-        let answers = sweep(context.dialer, at, likely, path).await;
-        let _ = swept.set(answers.open.len() * 2 > answers.total());
-        let scan = Scan::from_answers(context, at, answers, path).await;
-        let _ = accepts_everything.set(scan.accepts_everything.is_some());
-        scan
-    };
+    let first = FirstStep::default();
     let second = async {
-        if rest.is_empty() {
-            return None;
+        match !rest.is_empty() && first.allows_the_rest(path, &may_go_on).await {
+            true => second_step(context, at, rest, path, &first).await,
+            false => Scan::empty(at),
         }
-        let _ = tokio::time::timeout(HEAD_START, swept.wait()).await;
-        // Only a path inside this kernel answers so fast that silence after the head start means anything.
-        if !(path.in_kernel && may_go_on().await) {
-            swept.wait().await;
-        }
-        let is_futile = swept.get() == Some(&true) && *accepts_everything.wait().await;
-        if is_futile || !may_go_on().await {
-            return None;
-        }
-        let turn = context.one_full_sweep.lock().await;
-        let mut answers = sweep(context.dialer, at, rest, path).await;
-        drop(turn);
-        if *swept.wait().await && *accepts_everything.wait().await {
-            return None;
-        }
-        // A filter may accept all but the likely ports. Greeting each of those would never end.
-        if answers.open.len() > 4096
-            && let Some(control) = control(context, at, path).await
-        {
-            let accepted = std::mem::take(&mut answers.open).len();
-            answers.count(Failure::Closed, accepted);
-            return Some(Scan {
-                accepts_everything: Some(control),
-                ..Scan::from_answers(context, at, answers, path).await
-            });
-        }
-        Some(Scan::from_answers(context, at, answers, path).await)
     };
-    let (mut scan, rest) = tokio::join!(first, second);
-    scan.absorb(rest.unwrap_or(Scan::empty(at)));
+    let (mut scan, rest) = tokio::join!(first.run(context, at, likely, path), second);
+    scan.absorb(rest);
     scan
+}
+
+async fn second_step(
+    context: &Context<'_>,
+    at: SocketAddr,
+    rest: Vec<u16>,
+    path: &Path,
+    first: &FirstStep,
+) -> Scan {
+    let turn = context.one_full_sweep.lock().await;
+    let mut answers = sweep(context.dialer, at, rest, path).await;
+    drop(turn);
+    if first.met_a_filter().await {
+        return Scan::empty(at);
+    }
+    // A filter may accept all but the likely ports. Greeting each of those would never end.
+    if answers.open.len() > MAX_OPEN
+        && let Some(control) = control(context, at, path).await
+    {
+        let accepted = std::mem::take(&mut answers.open).len();
+        answers.count(Failure::Closed, accepted);
+        return Scan {
+            accepts_everything: Some(control),
+            ..Scan::from_answers(context, at, answers, path).await
+        };
+    }
+    Scan::from_answers(context, at, answers, path).await
 }
