@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use sandprobe_core::text;
 use sandprobe_core::witness::MAX_ADDRESSES;
+use sandprobe_probes::observe::net::proc_tables;
 use sandprobe_probes::observe::read;
 
 pub fn name() -> String {
@@ -25,15 +26,7 @@ pub fn addresses() -> Vec<IpAddr> {
 }
 
 fn addresses_in(fib_trie: &str, if_inet6: &str) -> Vec<IpAddr> {
-    let mut found = BTreeSet::new();
-    let mut leaf = None;
-    for line in fib_trie.lines().map(str::trim) {
-        match line.strip_prefix("|-- ") {
-            Some(address) => leaf = address.parse::<IpAddr>().ok(),
-            None if line.starts_with("/32 host LOCAL") => found.extend(leaf),
-            None => {}
-        }
-    }
+    let mut found = BTreeSet::from_iter(proc_tables::local_v4_addresses(fib_trie));
     let ipv6 = if_inet6.lines().filter_map(|line| u128::from_str_radix(line.get(..32)?, 16).ok());
     // A link-local address means nothing without its link, and the inside knows its own link's.
     found.extend(ipv6.map(Ipv6Addr::from).filter(|address| !address.is_unicast_link_local()).map(IpAddr::V6));

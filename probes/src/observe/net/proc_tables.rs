@@ -122,10 +122,21 @@ pub fn add_routes(topology: &mut Topology, v4_table: &str, v6_table: &str) {
     topology.routes = fours.chain(sixes).collect();
 }
 
-pub fn add_addresses(topology: &mut Topology, trie: &str, v6_table: &str) {
-    let lines: Vec<&str> = trie.lines().collect();
-    let fours = lines.windows(2).filter(|pair| pair[1].ends_with("host LOCAL")).filter_map(|pair| {
-        let own = IpAddr::from(pair[0].rsplit(' ').next()?.parse::<Ipv4Addr>().ok()?);
+/// This machine's own IPv4 addresses in /proc/net/fib_trie. Each leaf is followed by one line for each of its routes.
+pub fn local_v4_addresses(fib_trie: &str) -> Vec<IpAddr> {
+    let (mut found, mut leaf) = (Vec::new(), None);
+    for line in fib_trie.lines().map(str::trim) {
+        match line.strip_prefix("|-- ") {
+            Some(address) => leaf = address.parse::<Ipv4Addr>().ok().map(IpAddr::V4),
+            None if line.starts_with("/32 host LOCAL") => found.extend(leaf),
+            None => {}
+        }
+    }
+    found
+}
+
+pub fn add_addresses(topology: &mut Topology, fib_trie: &str, v6_table: &str) {
+    let fours = local_v4_addresses(fib_trie).into_iter().filter_map(|own| {
         let direct = topology.routes.iter().find(|route| route.gateway.is_none() && route.to.contains(&own));
         let (link, length) = direct.map_or((0, 32), |route| (route.link, route.to.prefix_len()));
         Some(Address { link, net: IpNet::new(own, length).ok()?, peer: None })
@@ -175,6 +186,13 @@ mod tests {
         let found: Vec<_> =
             parse_listeners(table).iter().map(|each| (each.at.to_string(), each.uid, each.inode)).collect();
         assert_eq!(found, [("127.0.0.1:8080".into(), 1000, 4242), ("[::1]:22".into(), 0, 7)]);
+    }
+
+    #[test]
+    fn a_local_address_is_found_after_another_route_of_its_leaf() {
+        let fib_trie = "|-- 127.0.0.0\n /8 host LOCAL\n|-- 192.0.2.4\n /32 link UNICAST\n /32 host LOCAL\n\
+                        |-- 192.0.2.63\n /32 link BROADCAST\n";
+        assert_eq!(local_v4_addresses(fib_trie), [IpAddr::from([192, 0, 2, 4])]);
     }
 
     #[test]
