@@ -11,11 +11,17 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - run: cargo fmt --all --check
-      - run: cargo clippy --locked --workspace --all-targets -- --deny warnings
-      - run: cargo test --locked --workspace --lib --bins
-      - run: cargo test --locked --package sandprobe-reports
+      - run: scripts/test --quick
       - run: scripts/build
+
+  advisories:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - run: cargo install --locked cargo-deny@0.19.0
+      - run: cargo deny --locked --workspace check advisories
 
   # The lab needs root on Debian 12, which no hosted runner is. Name a throwaway one in LAB_RUNNER.
   # It never runs a pull request, whose code would be root there.
