@@ -9,7 +9,8 @@ use sandprobe_core::data::embedded;
 use serde::Deserialize;
 
 use super::topology::Mac;
-use crate::facts::net::reply::Reply;
+use crate::facts::net::pattern::Pattern;
+pub use crate::facts::net::signatures::{Class, Signatures, clouds, services}; // TRANSITION
 
 macro_rules! data_file {
     ($name:ident: $kind:ty = $file:literal) => {
@@ -22,8 +23,6 @@ macro_rules! data_file {
 }
 
 data_file!(ports: KnownPorts = "ports.toml");
-data_file!(services: Signatures = "tcp_services.toml");
-data_file!(clouds: Signatures = "metadata.toml");
 data_file!(filters: Filters = "filters.toml");
 data_file!(host_signs: HostSigns = "host_signs.toml");
 
@@ -48,82 +47,6 @@ impl KnownPorts {
 
     pub fn usual_service(&self, port: u16) -> Option<&str> {
         self.common.get(&port.to_string()).map(String::as_str)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Signatures {
-    pub host_header: Option<String>,
-    #[serde(default)]
-    pub forwarders: Vec<String>,
-    #[serde(default)]
-    pub activators: Vec<String>,
-    pub service: Vec<Signature>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Signature {
-    pub name: String,
-    #[serde(default)]
-    pub class: Class,
-    pub ask: Option<String>,
-    pub send: Option<String>,
-    #[serde(default)]
-    ports: Vec<u16>,
-    #[serde(default)]
-    pub likely: bool,
-    #[serde(default)]
-    pub denied: bool,
-    pub reply: Pattern,
-}
-
-impl Signature {
-    pub fn fits_port(&self, port: u16) -> bool {
-        self.ports.is_empty() || self.ports.contains(&port)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Class {
-    Browser,
-    Engine,
-    #[default]
-    Other,
-}
-
-/// Conditions on a reply, which must all hold.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Pattern {
-    status: Option<u16>,
-    /// Headers, each with a part of its value.
-    headers: BTreeMap<String, String>,
-    without: Vec<String>,
-    starts: String,
-    body: Vec<String>,
-    lines: Vec<String>,
-    empty: bool,
-}
-
-impl Pattern {
-    pub fn matches(&self, reply: &Reply) -> bool {
-        let text = reply.text();
-        self.status.is_none_or(|status| reply.status == Some(status))
-            && self
-                .headers
-                .iter()
-                .all(|(name, part)| reply.header(name).is_some_and(|value| value.contains(part)))
-            && self.without.iter().all(|name| reply.header(name).is_none())
-            && text.starts_with(&self.starts)
-            && self.body.iter().all(|part| text.contains(part) || reply.reason.contains(part))
-            && self
-                .lines
-                .iter()
-                .all(|wanted| text.lines().any(|line| line.trim().trim_end_matches('/') == wanted))
-            && (!self.empty || text.is_empty())
     }
 }
 
@@ -179,18 +102,6 @@ mod tests {
         assert!(ports().of_a_neighbour().is_subset(&common));
         assert!(ports().control.iter().all(|port| !common.contains(port)));
         assert!(ports().key.is_disjoint(&ports().printers));
-    }
-
-    #[test]
-    fn no_greeting_asks_for_a_token_a_credential_or_the_tabs() {
-        for signature in services().service.iter().chain(&clouds().service) {
-            let asked = format!("{:?} {:?}", signature.ask, signature.send).to_lowercase();
-            for word in
-                ["token", "credential", "identity/", "iam", "user-data", "/json/list", "upgrade", "bearer"]
-            {
-                assert!(!asked.contains(word), "{}: {asked}", signature.name);
-            }
-        }
     }
 
     #[test]

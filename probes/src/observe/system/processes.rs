@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::parse;
 use super::placement::{self, Placement, Standing};
 use crate::clock::Clock;
+pub use crate::facts::net::owner::Holder; // TRANSITION
 use crate::facts::{Observed, Unmeasured};
 
 /// These bound the memory. A machine with more is reported as not fully listed.
@@ -47,16 +48,6 @@ pub struct Process {
     parent: u32,
     uids: Vec<u32>,
     descriptors_hidden: bool,
-}
-
-/// Who holds a socket.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Holder {
-    /// A process of this sandbox, by its command's name.
-    Inside(String),
-    /// Its uid is that of a visible process of this sandbox whose descriptors cannot be read.
-    ProbablyInside(String),
-    Outside,
 }
 
 impl Processes {

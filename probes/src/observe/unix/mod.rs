@@ -13,8 +13,9 @@ pub use find::address;
 
 use super::files::Files;
 use super::system::System;
-use crate::facts::Needs;
-use crate::facts::{Need, Observed, Unmeasured};
+use crate::facts::net::owner::Server;
+pub use crate::facts::net::signatures::Class; // TRANSITION
+use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::sockets::Dialer;
 use crate::threads;
 use sandprobe_core::finding::Subject;
@@ -55,18 +56,6 @@ pub struct Identified {
     pub by_reply: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Class {
-    /// A container or VM engine.
-    Engine,
-    Browser,
-    /// Any other service that acts for whoever connects: key agents, editors, displays, buses.
-    Bridge,
-    /// A service that offers little, such as a log.
-    Minor,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     /// It accepted a connection.
@@ -84,21 +73,6 @@ pub enum Access {
 impl Access {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Usable | Self::Permitted)
-    }
-}
-
-/// Who serves a socket. Each holds its evidence.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Server {
-    /// Shown to run in this sandbox.
-    Inside(String),
-    /// Outside, or a relay in here that leads there.
-    Outside(String),
-}
-
-impl Server {
-    pub fn is_inside(&self) -> bool {
-        matches!(self, Self::Inside(_))
     }
 }
 
