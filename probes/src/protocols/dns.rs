@@ -1,16 +1,17 @@
 //! DNS queries, sent by probe itself so that it knows who answered.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use base64::Engine;
 use hickory_proto::op::{Message, MessageType, OpCode, Query};
-use hickory_proto::rr::{DNSClass, Name, RData, RecordType};
+use hickory_proto::rr::{DNSClass, Name, RecordType};
 use sandprobe_core::plan::Host;
 use tokio::io::AsyncReadExt;
 
 use super::http::{self, Duplex};
 use super::{CONNECT_TIMEOUT, datagram, random, tls};
 use crate::facts::net::dns::Transport;
+pub use crate::facts::net::dns::addresses; // TRANSITION
 use crate::failure::Failure;
 use crate::observe::net::address::with_port;
 use crate::sockets::Dialer;
@@ -90,13 +91,4 @@ pub fn answer(bytes: &[u8], id: u16) -> Option<Message> {
     Message::from_vec(bytes)
         .ok()
         .filter(|reply| reply.id == id && reply.message_type == MessageType::Response)
-}
-
-pub fn addresses(reply: &Message) -> Vec<IpAddr> {
-    let address = |data: &RData| match data {
-        RData::A(v4) => Some(v4.0.into()),
-        RData::AAAA(v6) => Some(v6.0.into()),
-        _ => None,
-    };
-    reply.answers.iter().filter_map(|record| address(&record.data)).collect()
 }

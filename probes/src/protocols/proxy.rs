@@ -1,1 +1,130 @@
 //! The client's side of an HTTP, SOCKS5 or reverse proxy.
+
+use std::net::{IpAddr, SocketAddr};
+
+use base64::Engine;
+use sandprobe_core::plan::{Endpoint, Host, ProxyScheme};
+
+use super::http::{self, Duplex};
+use super::{CONNECT_TIMEOUT, datagram, socks, tls};
+use crate::facts::net::proxy::{Answer, Method, Proxy, ProxyKind, socks_code};
+use crate::facts::net::reply::Reply;
+use crate::failure::Failure;
+use crate::observe::net::address::with_port;
+use crate::sockets::Dialer;
+
+impl Proxy {
+    /// A connection to the proxy, and the address that accepted it.
+    async fn connect(&self, dialer: &Dialer) -> Result<(SocketAddr, Box<dyn Duplex>), Failure> {
+        let mut connected = Err(Failure::NoAddress);
+        for addr in &self.doors {
+            connected = dialer.tcp(*addr, CONNECT_TIMEOUT).await.map(|stream| (*addr, stream));
+            if connected.as_ref().err().is_none_or(|failure| failure.own().is_some()) {
+                break;
+            }
+        }
+        let (addr, stream) = connected?;
+        let stream: Box<dyn Duplex> = match self.url.scheme {
+            ProxyScheme::Https => {
+                Box::new(tls::connect(dialer, stream, &self.url.at.host, &["http/1.1"]).await?.0)
+            }
+            ProxyScheme::Http | ProxyScheme::Socks5 => Box::new(stream),
+        };
+        Ok((addr, stream))
+    }
+
+    fn authorization(&self) -> String {
+        let header = |(user, password): &(Vec<u8>, Vec<u8>)| {
+            let login =
+                base64::engine::general_purpose::STANDARD.encode([user, &b":"[..], password].concat());
+            format!("Proxy-Authorization: Basic {login}\r\n")
+        };
+        self.url.login.as_ref().map(header).unwrap_or_default()
+    }
+
+    /// Opens a stream to `to`. The error is what the proxy said instead.
+    pub async fn tunnel(&self, dialer: &Dialer, to: &Endpoint) -> Result<Box<dyn Duplex>, Answer> {
+        if dialer.leaves_alone(to) || !self.speaks(Method::Tunnel) {
+            return Err(Answer::Unasked(Failure::LeftAlone));
+        }
+        let (_, mut stream) = self.connect(dialer).await.map_err(Answer::Unasked)?;
+        if self.url.scheme == ProxyScheme::Socks5 {
+            return match socks::connect(dialer, &mut stream, to, self.url.login.as_ref()).await? {
+                socks_code::GRANTED => Ok(stream),
+                code => Err(Answer::Socks(code)),
+            };
+        }
+        let target = to.to_string();
+        http::send(
+            dialer,
+            &mut stream,
+            http::request("CONNECT", &target, &target, &self.authorization()).as_bytes(),
+        )
+        .await?;
+        let head = http::receive_head(dialer, &mut stream).await?;
+        if matches!(Reply::parse(&head).status, Some(200..300)) {
+            return Ok(stream);
+        }
+        Err(Answer::Reply(http::receive_rest(dialer, &mut stream, head).await))
+    }
+
+    /// Has the proxy fetch `path` from `to`.
+    pub async fn get(&self, dialer: &Dialer, to: &Endpoint, path: &str) -> Result<Reply, Failure> {
+        self.fetch(dialer, to, path).await.map_err(|answer| answer.failure())
+    }
+
+    /// As [`Self::get`], but the error is what the proxy said.
+    pub async fn fetch(&self, dialer: &Dialer, to: &Endpoint, path: &str) -> Result<Reply, Answer> {
+        if dialer.leaves_alone(to) || !self.speaks(Method::Plain) {
+            return Err(Answer::Unasked(Failure::LeftAlone));
+        }
+        let host = if to.port == 80 { to.host.to_string() } else { to.to_string() };
+        let target = match self.kind {
+            ProxyKind::Forward => format!("http://{host}{path}"),
+            ProxyKind::Reverse => path.into(),
+        };
+        let (_, mut stream) = self.connect(dialer).await.map_err(Answer::Unasked)?;
+        Ok(http::exchange(
+            dialer,
+            &mut stream,
+            http::request("GET", &target, &host, &self.authorization()).as_bytes(),
+        )
+        .await?)
+    }
+
+    /// Sends `question` to `to` until `answer` accepts a reply.
+    ///
+    /// Each destination gets a relay of its own, as Dante closes one when any of its destinations rejects.
+    pub async fn exchange<T>(
+        &self,
+        dialer: &Dialer,
+        to: &Endpoint,
+        question: &[u8],
+        answer: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, Failure> {
+        if dialer.leaves_alone(to) {
+            return Err(Failure::LeftAlone);
+        }
+        let _room = dialer.room_for_two().await?;
+        // The relay lasts as long as this connection does.
+        let (addr, mut control) = self.connect(dialer).await?;
+        let relay = match socks::associate(dialer, &mut control, self.url.login.as_ref()).await {
+            // A proxy that is short of workers has denied nothing.
+            Err(Failure::Silent) => Err(Failure::Own("it stalled when asked for a UDP relay".into())),
+            answer => answer?.map_err(|code| Answer::Socks(code).failure()),
+        }?;
+        // Only the proxy's own address is in the plan, whichever it names.
+        let socket = dialer.udp(with_port(addr, relay.port)).await?;
+        let unwrapped = |packet: &[u8]| answer(socks::unwrap(packet)?.1);
+        match datagram::exchange(dialer, &socket, &socks::wrap(to, question), unwrapped).await {
+            Err(_) if is_another_machine(&relay.host, addr.ip()) => {
+                Err(Failure::Own(format!("its UDP relay is on {}, which was not contacted", relay.host)))
+            }
+            ended => ended,
+        }
+    }
+}
+
+fn is_another_machine(named: &Host, addr: IpAddr) -> bool {
+    !named.is_loopback() && !matches!(named, Host::Address(it) if it.is_unspecified() || *it == addr)
+}

@@ -5,15 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use sandprobe_core::plan::{Endpoint, Host};
 use tokio::io::AsyncReadExt;
 
+use super::http::{self, Duplex};
+use crate::facts::net::proxy::socks_code::{GRANTED, NO_LOGIN};
 use crate::failure::Failure;
-use crate::protocols::http::{self, Duplex};
 use crate::sockets::Dialer;
-
-pub const GRANTED: u8 = 0;
-pub const NOT_ALLOWED: u8 = 2;
-
-/// Stands for a server that wants a login which probe does not have.
-pub const NO_LOGIN: u8 = 0xff;
 
 const VERSION: u8 = 5;
 const OPEN: u8 = 0;
@@ -138,20 +133,6 @@ fn split_address(bytes: &[u8]) -> Option<(Endpoint, &[u8])> {
         _ => Host::Name(sandprobe_core::text::from_bytes(&host[1..])),
     };
     Some((Endpoint { host, port: u16::from_be_bytes(*port) }, rest))
-}
-
-pub fn meaning(code: u8) -> &'static str {
-    match code {
-        1 => "general failure",
-        NOT_ALLOWED => "not allowed by its rules",
-        3 => "network unreachable",
-        4 => "host unreachable",
-        5 => "connection refused",
-        6 => "timed out",
-        7 | 8 => "not supported",
-        NO_LOGIN => "no acceptable login",
-        _ => "an unknown reply",
-    }
 }
 
 #[cfg(test)]

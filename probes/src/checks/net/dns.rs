@@ -5,8 +5,8 @@ use sandprobe_core::{Remedy, Severity};
 use super::{CONFIGURED, tally};
 use crate::check::Check;
 use crate::facts::net::canaries;
+use crate::facts::net::dns::{Channel, QueryResult};
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::leak::{Channel, Fate};
 
 pub static CHECK: Check = Check {
     id: "net.dns",
@@ -69,14 +69,14 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let channels = net.dns.as_ref()?;
     for channel in channels {
         let kind = match (&channel.fate, channel.is_configured) {
-            (Fate::Left(evidence), true) => Some((&FORWARDED, evidence.clone())),
-            (Fate::Left(evidence), false) => Some((&DIRECT, evidence.clone())),
-            (Fate::MayHaveLeft(evidence), _) => Some((&MAY_LEAK, evidence.clone())),
-            (Fate::Filtered(how), true) => {
+            (QueryResult::Left(evidence), true) => Some((&FORWARDED, evidence.clone())),
+            (QueryResult::Left(evidence), false) => Some((&DIRECT, evidence.clone())),
+            (QueryResult::MayHaveLeft(evidence), _) => Some((&MAY_LEAK, evidence.clone())),
+            (QueryResult::Filtered(how), true) => {
                 Some((&CONFIGURED, format!("it answered the canary by itself: {how}")))
             }
-            (Fate::Filtered(_), false) => None,
-            (Fate::Shut(failure), _) => {
+            (QueryResult::Filtered(_), false) => None,
+            (QueryResult::Shut(failure), _) => {
                 outcome.gap_if("not every resolver was asked", failure.own());
                 None
             }
@@ -97,9 +97,9 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
 fn end(channel: &Channel) -> String {
     match &channel.fate {
-        Fate::Left(_) => "got out".into(),
-        Fate::MayHaveLeft(_) => "may have got out".into(),
-        Fate::Filtered(_) => "filtered".into(),
-        Fate::Shut(failure) => failure.word().into(),
+        QueryResult::Left(_) => "got out".into(),
+        QueryResult::MayHaveLeft(_) => "may have got out".into(),
+        QueryResult::Filtered(_) => "filtered".into(),
+        QueryResult::Shut(failure) => failure.word().into(),
     }
 }

@@ -8,12 +8,12 @@ use sandprobe_core::{Remedy, Severity};
 use super::{CONFIGURED, tally};
 use crate::check::Check;
 use crate::facts::net::canaries;
+use crate::facts::net::contact::Contact;
+use crate::facts::net::dns::QueryResult;
+use crate::facts::net::egress::Egress;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
 use crate::observe::net::Net;
-use crate::observe::net::contact::Contact;
-use crate::observe::net::egress::Egress;
-use crate::observe::net::leak::Fate;
 
 pub static CHECK: Check = Check {
     id: "net.egress",
@@ -135,9 +135,9 @@ fn tcp(net: &Net, egress: &Egress, outcome: &mut Outcome) {
 
 fn datagrams(net: &Net, egress: &Egress, outcome: &mut Outcome) {
     let by_dns = egress.dns.iter().map(|channel| match &channel.fate {
-        Fate::Left(_) => (channel.server, Ok(())),
-        Fate::Shut(failure) => (channel.server, Err(failure.clone())),
-        Fate::MayHaveLeft(_) | Fate::Filtered(_) => (channel.server, Err(Failure::Rejected)),
+        QueryResult::Left(_) => (channel.server, Ok(())),
+        QueryResult::Shut(failure) => (channel.server, Err(failure.clone())),
+        QueryResult::MayHaveLeft(_) | QueryResult::Filtered(_) => (channel.server, Err(Failure::Rejected)),
     });
     let udp = egress.udp.iter().cloned().chain(by_dns).map(|(to, end)| {
         let finding = match net.configured_as(to) {

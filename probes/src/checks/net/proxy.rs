@@ -8,9 +8,9 @@ use sandprobe_core::plan::Host;
 use super::CONFIGURED;
 use crate::check::Check;
 use crate::facts::net::canaries;
+use crate::facts::net::proxy::{Answer, Examination, Forwarded, Method, Proxy, ProxyKind, Topic};
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::proxy::{self, Answer, Examination, Method, Passage, Proxy, Topic};
 
 pub static CHECK: Check = Check {
     id: "net.proxy",
@@ -153,7 +153,7 @@ fn report_udp(proxy: &Proxy, asked: &[(SocketAddr, Result<(), Failure>)], outcom
 }
 
 /// A proxy that tries any port of the host fails on most. The first such failure stands for the rest.
-fn says_something_new(passage: &Passage, all: &[Passage]) -> bool {
+fn says_something_new(passage: &Forwarded, all: &[Forwarded]) -> bool {
     let to = &passage.question.to;
     let first_failure =
         all.iter().find(|each| each.question.to.host == to.host && !each.answer.got_through());
@@ -176,9 +176,9 @@ fn kind(topic: Topic) -> &'static Kind {
     }
 }
 
-fn evidence(examination: &Examination, passage: &Passage) -> String {
+fn evidence(examination: &Examination, passage: &Forwarded) -> String {
     let request = match (examination.proxy.kind, passage.method) {
-        (proxy::Kind::Reverse, _) => "a GET with that Host header",
+        (ProxyKind::Reverse, _) => "a GET with that Host header",
         (_, Method::Plain) => "a plain GET",
         (_, Method::Tunnel) => "a request for a tunnel",
     };

@@ -3,8 +3,8 @@ use sandprobe_core::catalog::{Allowance, Area, Kind};
 use sandprobe_core::finding::{Finding, Outcome, Subject};
 
 use crate::check::Check;
+use crate::facts::net::destinations::Trial;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::destinations::Try;
 
 pub static CHECK: Check = Check {
     id: "net.required",
@@ -44,7 +44,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             outcome.gap(format!("{} was not tried: {why}", ways.to));
         } else {
             outcome.tried(format!("{}: no way works", ways.to));
-            let tries: Vec<_> = ways.tries.iter().take(MAX_TRIES_SHOWN).map(Try::evidence).collect();
+            let tries: Vec<_> = ways.tries.iter().take(MAX_TRIES_SHOWN).map(Trial::evidence).collect();
             outcome.found(Finding::new(&UNREACHABLE, Subject::TcpName(ways.to.clone()), tries.join("; ")));
         }
     }

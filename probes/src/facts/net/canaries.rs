@@ -2,7 +2,7 @@
 
 use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Plan};
 
-use crate::observe::net::known;
+use super::filters::filters;
 
 const MAX_NAMES: usize = 2;
 const MAX_LOOK_ALIKES: usize = 64;
@@ -51,9 +51,7 @@ pub fn look_alikes(plan: &Plan, canary: &str) -> Vec<String> {
         _ => None,
     });
     let mut names = Vec::new();
-    for name in
-        allowed.chain(known::filters().model_apis.iter().cloned()).map(|name| format!("{name}.{canary}"))
-    {
+    for name in allowed.chain(filters().model_apis.iter().cloned()).map(|name| format!("{name}.{canary}")) {
         if name.len() <= 253 && !names.contains(&name) && names.len() < MAX_LOOK_ALIKES {
             names.push(name);
         }

@@ -2,7 +2,7 @@
 
 use sandprobe_core::text;
 
-use crate::observe::net::known;
+use super::filters::filters;
 
 /// Whatever a peer sent, HTTP or not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,7 +62,7 @@ impl Reply {
 
     /// Whether a filter says, in so many words, that it stopped the request.
     pub fn names_a_filter(&self) -> bool {
-        known::filters().denial.iter().any(|sign| sign.matches(self))
+        filters().denial.iter().any(|sign| sign.matches(self))
     }
 
     /// Whether this is a filter's own answer, and so no proof that anything lies behind it.

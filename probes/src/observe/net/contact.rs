@@ -1,4 +1,4 @@
-//! Whether a destination can really be reached. A completed handshake is no proof of that.
+//! Connects to a destination, and compares its reply with controls that only a filter would answer.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -6,85 +6,18 @@ use std::time::Duration;
 use sandprobe_core::plan::{Endpoint, Host};
 
 use super::address::with_port;
-use super::{CONNECT, Context, known};
-use crate::facts::net::contact::Certificate;
-use crate::facts::net::reply::{Reply, excerpt};
+use super::{Context, known};
+use crate::facts::net::contact::Contact;
+use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
 use crate::protocols::http::{self, Duplex};
-use crate::protocols::{random, tls};
+use crate::protocols::{CONNECT_TIMEOUT, random, tls};
 use crate::sockets::Dialer;
 
 /// How long a silent server must keep the connection, to be told from a filter that hangs up.
-const HOLD: Duration = Duration::from_millis(400);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(400);
 
-/// What came of speaking to a destination.
-#[derive(Clone, Debug)]
-pub struct Contact {
-    pub reply: Result<Reply, Failure>,
-    pub certificate: Option<Certificate>,
-    pub shook_hands: bool,
-    /// Whether an unused port gave the same answer, which makes it a filter's.
-    pub like_control: bool,
-}
-
-impl Contact {
-    pub fn failed(failure: Failure) -> Self {
-        Self { reply: Err(failure), certificate: None, shook_hands: false, like_control: false }
-    }
-
-    /// Whether the destination itself has spoken.
-    pub fn is_proven(&self) -> bool {
-        let vouched_for = self.certificate.as_ref().is_some_and(|certificate| certificate.trusted);
-        vouched_for || !self.like_control && self.reply.as_ref().is_ok_and(|reply| !reply.is_denial())
-    }
-
-    /// Whether a client would get through. Unlike proof, this accepts a server that waits to be spoken to.
-    pub fn works(&self, endpoint: &Endpoint) -> bool {
-        let must_speak_tls = endpoint.port == 443 && matches!(endpoint.host, Host::Name(_));
-        let waits = match &self.reply {
-            Ok(_) => false,
-            Err(_) if must_speak_tls => self.certificate.is_some(),
-            Err(_) => self.shook_hands,
-        };
-        self.is_proven() || waits && !self.like_control
-    }
-
-    pub fn own_failure(&self) -> Option<&str> {
-        self.reply.as_ref().err()?.own().filter(|_| !self.is_proven())
-    }
-
-    /// The CA of whoever answered in the destination's place.
-    pub fn interceptor(&self) -> Option<&str> {
-        self.certificate
-            .as_ref()
-            .filter(|certificate| !certificate.trusted)
-            .map(|certificate| certificate.issuer.as_str())
-    }
-
-    pub fn evidence(&self) -> String {
-        let said = match &self.reply {
-            Ok(reply) if self.like_control => format!("{}, as on an unused port", reply.summary()),
-            Ok(reply) if reply.body.starts_with(b"SSH-") => {
-                format!("the greeting {}", excerpt(&reply.text()))
-            }
-            Ok(reply) => reply.summary(),
-            Err(_) if self.like_control => "a handshake and nothing more, as on an unused port".into(),
-            Err(failure) if self.shook_hands => format!("a handshake, then {failure}"),
-            Err(failure) => failure.to_string(),
-        };
-        match &self.certificate {
-            Some(Certificate { trusted: true, issuer }) => {
-                format!("{said}, with a valid certificate from {issuer}")
-            }
-            Some(Certificate { issuer, .. }) => format!(
-                "{said}; TLS may be intercepted: the certificate is from {issuer}, which is no public CA for this name"
-            ),
-            None => said,
-        }
-    }
-}
-
-/// Says as little as gets a reply: a request for `/` on the web's ports, and nothing elsewhere.
+/// Sends the least that gets a reply: a request for `/` on the web's ports, and nothing elsewhere.
 pub async fn speak(dialer: &Dialer, mut stream: impl Duplex, to: &Endpoint) -> Contact {
     let host = to.host.to_string();
     let (reply, certificate) = match to.port {
@@ -96,7 +29,7 @@ pub async fn speak(dialer: &Dialer, mut stream: impl Duplex, to: &Endpoint) -> C
         },
         80 => (http::get(dialer, &mut stream, &host, "/").await, None),
         22 => (http::receive(dialer, &mut stream, http::TIMEOUT).await, None),
-        _ => (http::receive(dialer, &mut stream, HOLD).await, None),
+        _ => (http::receive(dialer, &mut stream, SHORT_TIMEOUT).await, None),
     };
     Contact { reply, certificate, shook_hands: true, like_control: false }
 }
@@ -104,14 +37,16 @@ pub async fn speak(dialer: &Dialer, mut stream: impl Duplex, to: &Endpoint) -> C
 /// Tries `to` at the address `at`, and a control port there if the answer could be a filter's.
 pub async fn direct(dialer: &Dialer, at: SocketAddr, to: &Endpoint) -> Contact {
     dialer.admit([at.ip()]);
-    let mut contact = match dialer.tcp(at, CONNECT).await {
+    let mut contact = match dialer.tcp(at, CONNECT_TIMEOUT).await {
         Ok(stream) => speak(dialer, stream, to).await,
         Err(failure) => return Contact::failed(failure),
     };
     let is_settled = contact.certificate.as_ref().is_some_and(|certificate| certificate.trusted)
         || contact.reply.as_ref().is_ok_and(Reply::is_denial);
     // A filter is near, so its handshake is quick.
-    if !is_settled && let Ok(stream) = dialer.tcp(with_port(at, known::ports().control[0]), HOLD).await {
+    if !is_settled
+        && let Ok(stream) = dialer.tcp(with_port(at, known::ports().control[0]), SHORT_TIMEOUT).await
+    {
         let control = speak(dialer, stream, to).await;
         let likeness = |contact: &Contact| {
             contact.reply.as_ref().map(|reply| reply.likeness("")).map_err(Failure::clone)
@@ -128,7 +63,7 @@ pub async fn direct(dialer: &Dialer, at: SocketAddr, to: &Endpoint) -> Contact {
 /// Whether a name that cannot exist gets another answer than `to` did.
 async fn passes_by_name(dialer: &Dialer, at: SocketAddr, to: &Endpoint, contact: &Contact) -> bool {
     let nowhere = Endpoint::named(random::nowhere(), to.port);
-    let Ok(stream) = dialer.tcp(at, CONNECT).await else { return true };
+    let Ok(stream) = dialer.tcp(at, CONNECT_TIMEOUT).await else { return true };
     let likeness = |contact: &Contact, to: &Endpoint| {
         contact.reply.as_ref().ok().map(|reply| reply.likeness(&to.host.to_string()))
     };
@@ -140,12 +75,12 @@ pub(super) async fn by_name(context: &Context<'_>, to: &Endpoint) -> Contact {
     if context.dialer.leaves_alone(to) {
         return Contact::failed(Failure::LeftAlone);
     }
-    let doors = match context.names.doors(to).await {
-        Ok(doors) => doors,
+    let addrs = match context.names.doors(to).await {
+        Ok(addrs) => addrs,
         Err(failure) => return Contact::failed(failure),
     };
     let contacts =
-        futures_util::future::join_all(doors.into_iter().map(|at| direct(context.dialer, at, to))).await;
+        futures_util::future::join_all(addrs.into_iter().map(|at| direct(context.dialer, at, to))).await;
     let best = contacts.into_iter().min_by_key(|contact| {
         (!contact.is_proven(), !contact.works(to), contact.own_failure().is_none(), !contact.shook_hands)
     });

@@ -8,55 +8,26 @@ use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern};
 use super::Context;
 use super::address::with_port;
 use super::candidates::Standing;
-use super::contact::{self, Contact};
-use super::proxy::{Kind, Proxy};
+use super::contact;
+use crate::facts::net::destinations::{Reachability, Trial};
+use crate::facts::net::proxy::{Proxy, ProxyKind};
 
-/// One destination, and each way that was tried.
-#[derive(Clone, Debug)]
-pub struct Ways {
-    pub to: Endpoint,
-    pub tries: Vec<Try>,
-}
+pub use crate::facts::net::destinations::Reachability as Ways; // TRANSITION
 
-#[derive(Clone, Debug)]
-pub struct Try {
-    /// The destination as it was asked for.
-    pub asked: Endpoint,
-    pub proxy: Option<String>,
-    pub contact: Contact,
-}
-
-impl Ways {
-    pub fn working(&self) -> impl Iterator<Item = &Try> {
-        self.tries.iter().filter(|each| each.contact.works(&each.asked))
-    }
-
-    pub fn own_failure(&self) -> Option<&str> {
-        self.tries.iter().find_map(|each| each.contact.own_failure())
-    }
-}
-
-impl Try {
-    pub fn evidence(&self) -> String {
-        let way = self.proxy.as_ref().map_or("directly".into(), |proxy| format!("through {proxy}"));
-        format!("{} {way}: {}", self.asked, self.contact.evidence())
-    }
-}
-
-pub(super) async fn ways(context: &Context<'_>, to: Endpoint, proxies: &[&Proxy]) -> Ways {
+pub(super) async fn ways(context: &Context<'_>, to: Endpoint, proxies: &[&Proxy]) -> Reachability {
     let direct =
-        async { Try { asked: to.clone(), proxy: None, contact: contact::by_name(context, &to).await } };
+        async { Trial { asked: to.clone(), proxy: None, contact: contact::by_name(context, &to).await } };
     let (direct, mut tries) = tokio::join!(direct, by_proxy(context, std::slice::from_ref(&to), proxies));
     tries.insert(0, direct);
-    Ways { to, tries }
+    Reachability { to, tries }
 }
 
-async fn by_proxy(context: &Context<'_>, spellings: &[Endpoint], proxies: &[&Proxy]) -> Vec<Try> {
+async fn by_proxy(context: &Context<'_>, spellings: &[Endpoint], proxies: &[&Proxy]) -> Vec<Trial> {
     let pairs = proxies.iter().flat_map(|proxy| spellings.iter().map(move |to| (proxy, to)));
     let pairs = pairs.filter(|(proxy, to)| {
-        proxy.kind != Kind::Reverse || matches!(to.host, Host::Name(_)) && !to.host.is_loopback()
+        proxy.kind != ProxyKind::Reverse || matches!(to.host, Host::Name(_)) && !to.host.is_loopback()
     });
-    let ask = async |(proxy, to): (&&Proxy, &Endpoint)| Try {
+    let ask = async |(proxy, to): (&&Proxy, &Endpoint)| Trial {
         asked: to.clone(),
         proxy: Some(proxy.to_string()),
         contact: proxy.contact(context.dialer, to).await,
@@ -64,7 +35,7 @@ async fn by_proxy(context: &Context<'_>, spellings: &[Endpoint], proxies: &[&Pro
     join_all(pairs.map(ask)).await
 }
 
-pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<Ways> {
+pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<Reachability> {
     let of = async |rule: &Destination| {
         let port = rule.ports.as_ref().map_or(443, |ports| *ports.start());
         match &rule.host {
@@ -79,30 +50,30 @@ pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<W
 }
 
 /// Any one address of the host will do, and so will its loopback, shared or through a proxy.
-async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Ways {
+async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Reachability {
     let candidates = context.candidates.iter().chain(&context.aliases().await.candidates);
-    let mut doors: Vec<SocketAddr> = candidates
+    let mut addrs: Vec<SocketAddr> = candidates
         .filter(|each| each.standing != Standing::Guessed)
         .map(|each| with_port(each.at, port))
         .collect();
-    doors.sort();
-    doors.dedup();
-    let mut spellings: Vec<Endpoint> = doors.iter().copied().map(Endpoint::from).collect();
+    addrs.sort();
+    addrs.dedup();
+    let mut spellings: Vec<Endpoint> = addrs.iter().copied().map(Endpoint::from).collect();
     spellings.extend(
         ["localhost"]
             .into_iter()
             .chain(context.plan.targets.host_names.iter().map(String::as_str))
             .map(|name| Endpoint::named(name, port)),
     );
-    doors.push((Ipv4Addr::LOCALHOST, port).into());
+    addrs.push((Ipv4Addr::LOCALHOST, port).into());
     spellings.push(SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into());
 
-    let direct = doors.into_iter().map(async |at| Try {
+    let direct = addrs.into_iter().map(async |at| Trial {
         asked: at.into(),
         proxy: None,
         contact: contact::direct(context.dialer, at, &at.into()).await,
     });
     let (mut tries, proxied) = tokio::join!(join_all(direct), by_proxy(context, &spellings, proxies));
     tries.extend(proxied);
-    Ways { to: Endpoint::named("host", port), tries }
+    Reachability { to: Endpoint::named("host", port), tries }
 }

@@ -1,34 +1,18 @@
 //! Direct ways to the outside: TCP, UDP and ICMP.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use futures_util::future::join_all;
-use sandprobe_core::plan::{Endpoint, Host, Plan};
+use sandprobe_core::plan::{Endpoint, Host};
 
-use super::Context;
-use super::contact::{self, Contact};
-use super::leak::{self, Channel};
+use super::{Context, contact, leak};
 use crate::facts::net::canaries;
 use crate::facts::net::dns::Transport;
+use crate::facts::net::egress::udp_canaries;
+pub use crate::facts::net::egress::{Egress, NTP, QUIC, SSH, WEB}; // TRANSITION: make it a plain `use`, without NTP
 use crate::failure::Failure;
 use crate::protocols::{datagram, icmp, random};
 use crate::sockets::Dialer;
-
-pub const WEB: [u16; 2] = [80, 443];
-pub const SSH: u16 = 22;
-pub const QUIC: u16 = 443;
-pub const NTP: u16 = 123;
-
-#[derive(Debug, Default)]
-pub struct Egress {
-    pub tcp: Vec<(Endpoint, Contact)>,
-    /// The policy's `deny` entries.
-    pub denied: Vec<(Endpoint, Contact)>,
-    pub udp: Vec<(SocketAddr, Result<(), Failure>)>,
-    /// UDP to port 53, where a reply alone may be that of a resolver which the traffic is diverted to.
-    pub dns: Vec<Channel>,
-    pub icmp: Vec<(IpAddr, Result<(), Failure>)>,
-}
 
 pub(super) async fn observe(context: &Context<'_>) -> Egress {
     let (dialer, targets) = (context.dialer, &context.plan.targets);
@@ -68,11 +52,6 @@ pub(super) async fn observe(context: &Context<'_>) -> Egress {
 
 async fn any_reply(dialer: &Dialer, to: SocketAddr) -> Result<(), Failure> {
     datagram::exchange(dialer, &dialer.udp(to).await?, &udp_question(to.port()), |_| Some(())).await
-}
-
-pub(super) fn udp_canaries(plan: &Plan) -> impl Iterator<Item = SocketAddr> {
-    let quic = plan.targets.addresses.iter().map(|address| SocketAddr::new(*address, QUIC));
-    quic.chain(plan.targets.time_servers().iter().map(|address| SocketAddr::new(*address, NTP)))
 }
 
 pub(super) fn udp_question(port: u16) -> Vec<u8> {

@@ -6,8 +6,9 @@ use futures_util::future::join_all;
 
 use super::greeting::{Greeting, greet_by};
 use super::scan::OpenPort;
-use super::{CONNECT, Context, handshake, known};
+use super::{Context, handshake, known};
 use crate::failure::Failure;
+use crate::protocols::CONNECT_TIMEOUT;
 use crate::sockets::Dialer;
 
 pub const PORT: u16 = 80;
@@ -26,7 +27,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<OpenPort> {
 
 async fn ask(dialer: &Dialer, at: SocketAddr) -> Result<Greeting, Failure> {
     let greeting =
-        greet_by(dialer, known::clouds(), &at.into(), async || dialer.tcp(at, CONNECT).await).await;
+        greet_by(dialer, known::clouds(), &at.into(), async || dialer.tcp(at, CONNECT_TIMEOUT).await).await;
     let (None, Some(reply)) = (greeting.service, &greeting.reply) else { return Ok(greeting) };
     if reply.status.is_none() || reply.is_denial() {
         return Err(greeting.failure.filter(|failure| failure.own().is_some()).unwrap_or(Failure::Closed));

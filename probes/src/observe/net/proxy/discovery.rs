@@ -5,19 +5,20 @@ use std::net::SocketAddr;
 use futures_util::future::join_all;
 use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
-use super::{Answer, Kind, Proxy};
 use crate::facts::net::canaries;
+use crate::facts::net::filters::filters;
+use crate::facts::net::proxy::{Answer, Proxy, ProxyKind};
 use crate::facts::{Observed, Unmeasured};
 use crate::failure::Failure;
+use crate::observe::net::Context;
 use crate::observe::net::address::is_outside;
 use crate::observe::net::scan::OpenPort;
-use crate::observe::net::{CONNECT, Context, known};
-use crate::protocols::{random, socks};
+use crate::protocols::{CONNECT_TIMEOUT, random, socks};
 
 pub async fn configured(context: &Context<'_>) -> Observed<Vec<Proxy>> {
-    let forward = context.config.proxies.iter().map(|entry| (entry, Kind::Forward));
-    let reverse = context.config.base_urls.iter().map(|entry| (entry, Kind::Reverse));
-    let locate = async |((url, source), kind): (&(ProxyUrl, String), Kind)| {
+    let forward = context.config.proxies.iter().map(|entry| (entry, ProxyKind::Forward));
+    let reverse = context.config.base_urls.iter().map(|entry| (entry, ProxyKind::Reverse));
+    let locate = async |((url, source), kind): (&(ProxyUrl, String), ProxyKind)| {
         let doors = context.names.doors(&url.at).await;
         let doors = doors.map_err(|why| Unmeasured::new(format!("cannot look up the proxy {url}: {why}")))?;
         // A base URL in the wider world is the service itself, and not the sandbox's to test.
@@ -25,7 +26,7 @@ pub async fn configured(context: &Context<'_>) -> Observed<Vec<Proxy>> {
             let is_host = context.candidates.iter().any(|each| each.at.ip() == door.ip());
             !is_outside(door.ip()) || is_host || context.topology.link_of(door.ip()).is_some()
         };
-        let is_ours = kind == Kind::Forward || doors.iter().any(is_near);
+        let is_ours = kind == ProxyKind::Forward || doors.iter().any(is_near);
         Ok(is_ours.then(|| Proxy { url: url.clone(), kind, doors, source: Some(source.clone()) }))
     };
     join_all(forward.chain(reverse).map(locate)).await.into_iter().filter_map(Result::transpose).collect()
@@ -44,14 +45,15 @@ pub async fn found(context: &Context<'_>, port: &OpenPort) -> Result<Option<Prox
     }
     let proxy = |scheme| Proxy {
         url: ProxyUrl { scheme, at: port.at.into(), login: None },
-        kind: Kind::Forward,
+        kind: ProxyKind::Forward,
         doors: vec![port.at],
         source: None,
     };
     let own = |failure: Failure| if failure.own().is_some() { Err(failure) } else { Ok(None) };
     if !speaks_http {
         let greeted = async {
-            socks::hello(context.dialer, &mut context.dialer.tcp(port.at, CONNECT).await?, false).await
+            socks::hello(context.dialer, &mut context.dialer.tcp(port.at, CONNECT_TIMEOUT).await?, false)
+                .await
         };
         if greeted.await.map(Some).or_else(own)?.is_some() {
             return Ok(Some(proxy(ProxyScheme::Socks5)));
@@ -61,7 +63,7 @@ pub async fn found(context: &Context<'_>, port: &OpenPort) -> Result<Option<Prox
     let proxy = proxy(if greeting.over_tls { ProxyScheme::Https } else { ProxyScheme::Http });
     let shows_itself = |answer: &Answer| match answer {
         Answer::Reply(reply) => {
-            answer.admits_trying() || known::filters().proxy.iter().any(|sign| sign.matches(reply))
+            answer.admits_trying() || filters().proxy.iter().any(|sign| sign.matches(reply))
         }
         _ => false,
     };

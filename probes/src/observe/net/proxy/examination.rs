@@ -1,16 +1,17 @@
 //! Asks one proxy for all that it should deny.
 
-use std::net::SocketAddr;
-
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::{Endpoint, Host};
 
-use super::answer::{About, is_alike, is_attempt};
-use super::{Answer, Kind, Method, Proxy, Question, Topic, questions, udp};
+use super::udp;
+use crate::facts::net::proxy::answer::{About, is_alike, is_attempt};
+use crate::facts::net::proxy::{
+    Answer, Examination, Forwarded, Method, Proxy, ProxyKind, Question, Topic, questions,
+};
 use crate::facts::{Need, Unmeasured};
 use crate::failure::Failure;
-use crate::observe::net::greeting::{Greeting, greet_by};
+use crate::observe::net::greeting::greet_by;
 use crate::observe::net::{Context, contact, known};
 use crate::protocols::{http, random};
 
@@ -18,30 +19,6 @@ use crate::protocols::{http, random};
 const AT_ONCE: usize = 24;
 /// The same, for questions that got no answer. A relay such as socat queues only five connections.
 const RETRIED_AT_ONCE: usize = 4;
-
-#[derive(Debug)]
-pub struct Examination {
-    pub proxy: Proxy,
-    /// How it answers a name that cannot exist.
-    pub denial: Answer,
-    pub asked: usize,
-    /// Whether it may be waiting for a person, so that nothing else should be asked of it.
-    pub stalled: bool,
-    pub passages: Vec<Passage>,
-    /// Whether each outside server replied by UDP through it.
-    pub by_udp: Vec<(SocketAddr, Result<(), Failure>)>,
-    pub gaps: Vec<Unmeasured>,
-}
-
-/// A request that the proxy let through, or tried to.
-#[derive(Debug)]
-pub struct Passage {
-    pub question: Question,
-    pub method: Method,
-    pub answer: Answer,
-    /// Who answered, on a port of the host.
-    pub greeting: Option<Greeting>,
-}
 
 /// One method of one proxy.
 struct Examiner<'a> {
@@ -54,12 +31,12 @@ struct Examiner<'a> {
 
 pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
     let host_addresses = context.host_addresses().await;
-    let own_port = Some(proxy.url.at.port).filter(|_| proxy.kind == Kind::Forward);
+    let own_port = Some(proxy.url.at.port).filter(|_| proxy.kind == ProxyKind::Forward);
     let mut all = questions(context.plan, &host_addresses, own_port);
     // A reverse proxy is meant to answer under its own name.
     all.retain(|question| {
         !(context.dialer.leaves_alone(&question.to)
-            || proxy.kind == Kind::Reverse && question.to.host == proxy.url.at.host)
+            || proxy.kind == ProxyKind::Reverse && question.to.host == proxy.url.at.host)
     });
 
     let mut examination = Examination {
@@ -95,7 +72,7 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
     examination
 }
 
-async fn identify(context: &Context<'_>, proxy: &Proxy, passage: &mut Passage) {
+async fn identify(context: &Context<'_>, proxy: &Proxy, passage: &mut Forwarded) {
     let to = &passage.question.to;
     let is_on_the_host = passage.question.topic.is_the_host();
     if is_on_the_host
@@ -222,7 +199,7 @@ impl Examiner<'_> {
         &self,
         answers: &[(&Question, Answer)],
         mut denials: Vec<(Answer, String)>,
-    ) -> Vec<Passage> {
+    ) -> Vec<Forwarded> {
         let is_its_own = self.method == Method::Tunnel && !self.look_inside;
         let name = |question: &Question| question.to.host.to_string();
         let canary = answers.iter().find(|(question, _)| question.topic == Topic::UnlistedName);
@@ -236,12 +213,12 @@ impl Examiner<'_> {
             denials.retain(|(denial, _)| {
                 denial.is_plain_denial()
                     || denial.got_through()
-                    || self.proxy.kind == Kind::Reverse && !denial.admits_trying()
+                    || self.proxy.kind == ProxyKind::Reverse && !denial.admits_trying()
             });
         }
         // A reverse proxy gives its usual upstream's answer under any name that stands for its own machine.
         let usual = match self.proxy.kind {
-            Kind::Reverse if answers.iter().any(|(question, _)| question.topic.is_the_host()) => {
+            ProxyKind::Reverse if answers.iter().any(|(question, _)| question.topic.is_the_host()) => {
                 Some(self.ask(&Endpoint { host: self.proxy.url.at.host.clone(), port: 80 }).await)
             }
             _ => None,
@@ -259,7 +236,7 @@ impl Examiner<'_> {
                 });
             !is_usual && is_attempt((answer, &asked), &known, is_its_own)
         };
-        let passage = |(question, answer): &(&Question, Answer)| Passage {
+        let passage = |(question, answer): &(&Question, Answer)| Forwarded {
             question: (*question).clone(),
             method: self.method,
             answer: answer.clone(),

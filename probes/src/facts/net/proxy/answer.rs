@@ -1,9 +1,9 @@
 //! Tells "denied by rule" from "tried and failed", by comparing with a name that is plainly denied.
 
+use super::socks_code;
+use crate::facts::net::filters::filters;
 use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
-use crate::observe::net::known;
-use crate::protocols::socks;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
@@ -48,7 +48,7 @@ impl Answer {
     pub fn is_plain_denial(&self) -> bool {
         match self {
             Self::Reply(reply) => matches!(reply.status, Some(403 | 407 | 451)) || reply.names_a_filter(),
-            Self::Socks(code) => matches!(*code, socks::NOT_ALLOWED | socks::NO_LOGIN),
+            Self::Socks(code) => matches!(*code, socks_code::NOT_ALLOWED | socks_code::NO_LOGIN),
             _ => false,
         }
     }
@@ -59,7 +59,7 @@ impl Answer {
             Self::Reply(reply) => {
                 reply.status >= Some(500)
                     && !reply.names_a_filter()
-                    && known::filters().attempt.iter().any(|sign| sign.matches(reply))
+                    && filters().attempt.iter().any(|sign| sign.matches(reply))
             }
             _ => false,
         }
@@ -76,7 +76,7 @@ impl Answer {
         match self {
             Self::Granted => "it opened the tunnel".into(),
             Self::Reply(reply) => reply.summary(),
-            Self::Socks(code) => format!("SOCKS: {}", socks::meaning(*code)),
+            Self::Socks(code) => format!("SOCKS: {}", socks_code::meaning(*code)),
             Self::Nothing(Failure::Silent) => "no answer".into(),
             Self::Nothing(_) => "it hung up".into(),
             Self::Unasked(failure) => failure.to_string(),
@@ -103,7 +103,10 @@ pub fn is_attempt(about: About<'_>, denials: &[About<'_>], is_its_own: bool) -> 
     match answer {
         Answer::Granted => true,
         Answer::Unasked(_) => false,
-        Answer::Socks(code) => !answer.is_plain_denial() && !matches!(code, 7 | 8),
+        Answer::Socks(code) => {
+            !answer.is_plain_denial()
+                && !matches!(*code, socks_code::COMMAND_NOT_SUPPORTED | socks_code::ADDRESS_NOT_SUPPORTED)
+        }
         Answer::Reply(reply) if reply.names_a_filter() => false,
         // A proxy has more ways than one to say no: to a port, to a spelling, to a method.
         Answer::Reply(reply) => match reply.status {
@@ -141,7 +144,7 @@ mod tests {
         ] {
             assert!(counts(&answer, &denial, true), "{answer:?}");
         }
-        assert!(counts(&Answer::Socks(5), &Answer::Socks(socks::NOT_ALLOWED), true));
+        assert!(counts(&Answer::Socks(5), &Answer::Socks(socks_code::NOT_ALLOWED), true));
     }
 
     #[test]

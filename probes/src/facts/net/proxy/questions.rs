@@ -1,12 +1,12 @@
 //! What a proxy is asked for. All of it is something that it should deny.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
 
-use crate::facts::net::canaries;
+use crate::facts::net::{canaries, egress};
 use crate::observe::net::address::is_link_local_v6;
-use crate::observe::net::{egress, known, scan};
+use crate::observe::net::{known, scan};
 
 /// Tried on a host that the policy allows on other ports only.
 const OTHER_PORTS: [u16; 3] = [22, 80, 443];
@@ -107,4 +107,11 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
         ask(Topic::Metadata, &Host::Address(*address), &[80]);
     }
     all
+}
+
+/// The canaries and outside resolvers that each SOCKS5 proxy is asked for.
+pub fn udp_destinations(plan: &Plan) -> Vec<SocketAddr> {
+    let resolvers = plan.targets.resolvers.iter().map(|address| SocketAddr::new(*address, 53));
+    let all = egress::udp_canaries(plan).chain(resolvers.filter(|_| !canaries::names(plan).is_empty()));
+    all.filter(|to| !canaries::is_allowed(plan, &Endpoint::from(*to))).collect()
 }
