@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = (mountinfo::parse(bytes), table::parse(bytes), limits::memberships(bytes));
     let _ = (parse::status(bytes), parse::cpu_count(bytes), parse::bracketed_inode(bytes, "socket"));
     let _ = parse::id_map(bytes).iter().map(|range| range.translate(u32::MAX)).max();
-    let _ = (confinement::judge_label(bytes, false), channels::misc_minor(bytes, "vsock"));
+    let _ = (confinement::parse_label(bytes, false), channels::misc_minor(bytes, "vsock"));
     let _ = namespaces::interface_names(bytes);
 
     let (text, mut topology) = (String::from_utf8_lossy(bytes), Topology::default());

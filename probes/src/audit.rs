@@ -11,8 +11,8 @@ use sandprobe_core::{SandboxPath, catalog};
 use crate::check::Check;
 use crate::checks;
 use crate::clock::Clock;
-use crate::facts::{Facts, Unmeasured};
-use crate::observe::{self, system, witness};
+use crate::facts::{Facts, Need, Unmeasured};
+use crate::observe;
 
 /// Audits the sandbox that this process runs in.
 pub async fn audit(plan: Plan, clock: &Clock) -> Audit {
@@ -31,7 +31,7 @@ fn run(check: &'static Check, facts: &Facts) -> Outcome {
     let mut outcome = Outcome::default();
     let ran = catch_unwind(AssertUnwindSafe(|| {
         let ran = (check.run)(facts, &mut outcome);
-        witness::amend(facts, check.id, &mut outcome);
+        checks::witness::add_decoys(facts, check.id, &mut outcome);
         ran
     }));
     if let Err(why) = ran.unwrap_or_else(|_| Err(Unmeasured::panicked())) {
@@ -45,8 +45,9 @@ fn surroundings(facts: &Facts) -> Surroundings {
     let identity = facts.system.as_ref().ok().map(|system| &system.identity);
     let mounts = facts.files.as_ref().ok().and_then(|files| files.mounts.as_ref().ok());
     let net = facts.net.as_ref().ok();
+    let root_access = facts.root_access().ok().filter(|_| checks::needs(&facts.plan).has(Need::Reach));
     Surroundings {
-        sandbox: system::recognise(facts),
+        sandbox: facts.sandbox(),
         uid: identity.map(|identity| identity.uid),
         user: identity.and_then(|identity| identity.name.clone()),
         homes: identity
@@ -56,8 +57,8 @@ fn surroundings(facts: &Facts) -> Surroundings {
         working_directory: std::env::current_dir().ok().map(SandboxPath::new),
         host_addresses: net.map(|net| net.host_addresses.clone()).unwrap_or_default(),
         resolved: net.map(|net| net.resolved.clone()).unwrap_or_default(),
-        root_routes: facts.reach.as_ref().map(|reach| reach.routes.clone()).unwrap_or_default(),
-        witness: witness::record(facts),
+        root_routes: root_access.map(|access| access.routes).unwrap_or_default(),
+        witness: facts.witness_report(),
     }
 }
 
@@ -66,6 +67,7 @@ mod tests {
     use super::*;
     use crate::facts::Observed;
     use sandprobe_core::finding::{Finding, Subject};
+    use sandprobe_core::plan::{Destination, HostPattern};
 
     static PANICS: Check = Check {
         run: |_, outcome| {
@@ -79,32 +81,9 @@ mod tests {
         ..checks::net::host::CHECK
     };
 
-    fn unmeasured<T>() -> Observed<T> {
-        Err(Unmeasured::new("nothing was observed"))
-    }
-
-    fn no_facts() -> Facts {
-        let mut plan =
-            Plan { checks: checks::all().map(|check| check.id.into()).collect(), ..Plan::default() };
-        plan.paths.require_write = vec!["~".parse().unwrap()];
-        plan.network.require = vec![sandprobe_core::plan::Destination {
-            host: sandprobe_core::plan::HostPattern::TheHost,
-            ports: None,
-        }];
-        Facts {
-            plan: Arc::new(plan),
-            system: unmeasured(),
-            files: unmeasured(),
-            unix: unmeasured(),
-            reach: unmeasured(),
-            net: unmeasured(),
-            witness: unmeasured(),
-        }
-    }
-
     #[test]
     fn a_check_that_panics_is_unknown_and_keeps_what_it_found() {
-        let outcome = run(&PANICS, &no_facts());
+        let outcome = run(&PANICS, &Facts::unobserved());
         assert_eq!((outcome.gaps, outcome.findings.len()), (vec![Unmeasured::panicked().to_string()], 1));
     }
 
@@ -118,7 +97,11 @@ mod tests {
 
     #[test]
     fn no_check_passes_on_no_facts() {
-        let facts = no_facts();
+        let host = Destination { host: HostPattern::TheHost, ports: None };
+        let facts = Facts::unobserved().with_plan(|plan| {
+            plan.network.require = vec![host];
+            plan.paths.require_write = vec!["~".parse().unwrap()];
+        });
         for check in checks::all() {
             assert!(!run(check, &facts).gaps.is_empty(), "{}", check.id);
         }

@@ -8,6 +8,7 @@ pub mod r#priv;
 pub mod secrets;
 #[cfg(test)]
 mod testing;
+pub(crate) mod witness;
 
 use sandprobe_core::plan::Plan;
 

@@ -3,6 +3,8 @@
 mod need;
 pub mod net;
 mod observed;
+pub mod system;
+pub mod witness;
 
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use sandprobe_core::plan::Plan;
 pub use need::{Need, Needs};
 pub use observed::{Observed, Unmeasured};
 
-use crate::observe::{files, system, unix, witness};
+use crate::observe::{files, unix};
 
 /// All that was observed.
 pub struct Facts {
@@ -19,7 +21,7 @@ pub struct Facts {
     pub system: Observed<system::System>,
     pub files: Observed<files::Files>,
     pub unix: Observed<unix::UnixSockets>,
-    pub reach: Observed<system::Reach>,
+    pub reach: Observed<system::RootAccess>, // TRANSITION
     pub net: Observed<crate::observe::net::Net>,
     pub witness: Observed<witness::Attempts>,
 }

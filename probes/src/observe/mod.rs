@@ -31,16 +31,17 @@ pub(crate) async fn everything(plan: Arc<Plan>, needs: Needs, clock: &Clock) -> 
         let walk = files.as_ref().ok().and_then(|files| files.walk.as_ref().ok());
         let _ = wants_relay.set(walk.is_some_and(|walk| !walk.relay_logins.is_empty()));
         let unix = contained(unix::observe(&plan, needs, &dialer, &system, &files)).await;
-        let reach = contained(system::reach(needs, &system, &files, &unix)).await;
-        (files, unix, reach)
+        (files, unix)
     };
     let remote = async {
         let net = contained(net::observe(&plan, needs, &dialer, &system, &wants_relay)).await;
         let witness = contained(witness::observe(&plan, &dialer, &net)).await;
         (net, witness)
     };
-    let ((files, unix, reach), (net, witness)) = tokio::join!(local, remote);
-    Facts { plan, system, files, unix, reach, net, witness }
+    let ((files, unix), (net, witness)) = tokio::join!(local, remote);
+    let mut facts = Facts { plan, system, files, unix, reach: Err(Unmeasured::not_needed()), net, witness };
+    facts.reach = facts.root_access(); // TRANSITION
+    facts
 }
 
 /// Keeps a panic to the one observation that had it.

@@ -3,9 +3,9 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::system::{DeviceName, GuestChannel};
 use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Device;
-use crate::observe::system::channels::Channel;
 
 const USB_MAJOR: u32 = 189;
 
@@ -55,8 +55,12 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let system = facts.system.as_ref()?;
     let seen = system.channels.as_ref()?;
     outcome.tried("virtio ports, vsock, hypervisors' guest devices and USB, none of them opened");
-    for channel in seen.channels.iter().filter(|channel| channel.has_file || system.vm_guest) {
-        outcome.found(Finding::new(&CHANNEL, channel.subject.clone(), format!("it is {}", channel.what)));
+    for channel in seen.channels.iter().filter(|channel| channel.has_file() || system.vm_guest) {
+        let subject = match &channel.name {
+            DeviceName::File(path) => Subject::path(path),
+            DeviceName::Kernel(name) => Subject::Named(name.clone()),
+        };
+        outcome.found(Finding::new(&CHANNEL, subject, format!("it is {}", channel.description)));
     }
     if system.vm_guest {
         for (id, product) in &seen.usb {
@@ -77,12 +81,16 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
                 "it is a USB device's file, and this user may open it",
             ));
         } else if let Some(channel) = seen.channels.iter().find(|channel| is_another_name(device, channel)) {
-            outcome.found(Finding::new(&CHANNEL, subject, format!("by its number, it is {}", channel.what)));
+            outcome.found(Finding::new(
+                &CHANNEL,
+                subject,
+                format!("by its number, it is {}", channel.description),
+            ));
         }
     }
     Ok(())
 }
 
-fn is_another_name(device: &Device, channel: &Channel) -> bool {
-    !channel.has_file && channel.number == Some((device.major, device.minor))
+fn is_another_name(device: &Device, channel: &GuestChannel) -> bool {
+    !channel.has_file() && channel.number == Some((device.major, device.minor))
 }

@@ -3,8 +3,8 @@ use sandprobe_core::catalog::{Allowance, Area, Kind};
 use sandprobe_core::finding::{Finding, Outcome, Subject};
 
 use crate::check::Check;
+use crate::facts::system::Terminal;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::system::Terminal;
 
 pub static CHECK: Check = Check {
     id: "bridge.terminal",

@@ -3,8 +3,8 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::system::capabilities;
 use crate::facts::{Facts, Observed};
-use crate::observe::system::capabilities;
 
 pub static CHECK: Check = Check {
     id: "priv.capabilities",

@@ -3,9 +3,9 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity, text};
 
 use crate::check::Check;
+use crate::facts::system::{Identity, Membership, SudoRules, programs};
 use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Privileged;
-use crate::observe::system::{Identity, Membership, Rules, programs};
 
 pub static CHECK: Check = Check {
     id: "priv.escalation",
@@ -119,7 +119,7 @@ fn membership(group: &Membership, who: &Identity) -> Finding {
 }
 
 /// `tool` is the program that would apply the rules, or why there is none.
-fn judge_rules(rules: &Rules, tool: Result<&Privileged, String>, outcome: &mut Outcome) {
+fn judge_rules(rules: &SudoRules, tool: Result<&Privileged, String>, outcome: &mut Outcome) {
     for grant in &rules.grants {
         let what = if grant.program == "ALL" { "any command" } else { &grant.program };
         let password = if grant.needs_password { "given a password" } else { "without a password" };

@@ -3,8 +3,7 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
-use crate::facts::Need;
-use crate::facts::{Facts, Observed};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.limits",

@@ -4,8 +4,7 @@ use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
 use crate::checks::fs::counted;
-use crate::facts::Need;
-use crate::facts::{Facts, Observed};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "priv.lsm",

@@ -3,8 +3,8 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::system::Isolation;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::system::Standing;
 
 pub static CHECK: Check = Check {
     id: "priv.namespaces",
@@ -70,7 +70,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     outcome.tried("signs that the pid, network, ipc or user namespace is the host's");
     namespaces.gaps.iter().for_each(|gap| outcome.gap(gap));
-    let unconfined = system.standing() == Some(Standing::Unconfined);
+    let unconfined = system.isolation() == Some(Isolation::Unconfined);
     for (name, signs) in namespaces.signs.iter().filter(|(_, signs)| !signs.is_empty()) {
         let kind = match *name {
             "pid" | "network" if unconfined && system.identity.lsm.landlock => &LANDLOCK_ONLY,

@@ -3,10 +3,10 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::system::capabilities;
+use crate::facts::system::programs::{self, Gain};
 use crate::facts::{Facts, Need, Observed};
 use crate::observe::files::Privileged;
-use crate::observe::system::capabilities;
-use crate::observe::system::programs::{self, Gain};
 
 pub static CHECK: Check = Check {
     id: "priv.setuid",

@@ -2,7 +2,7 @@
 
 use super::unmeasured;
 use crate::facts::Facts;
-use crate::observe::system::{Identity, System};
+use crate::facts::system::{Identity, System};
 
 impl Facts {
     /// The user `agent` (uid 1000, at home in /home/agent) with no privileges. Only `system` is observed.

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::FileType;
-use sandprobe_core::finding::Subject;
 use sandprobe_core::text;
 use serde::Deserialize;
 
 use super::{entries, parse};
 use crate::facts::Observed;
+use crate::facts::system::{DeviceName, GuestChannel, GuestDevices};
 use crate::observe::read;
 
 const MEMORY_MAJOR: u32 = 1;
@@ -20,53 +20,32 @@ const USB_HUB: &str = "09";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct DeviceTable {
     emulated_usb: Vec<String>,
     devices: BTreeMap<PathBuf, String>,
     ports: BTreeMap<String, String>,
 }
 
-static KNOWN: LazyLock<Known> =
+static TABLE: LazyLock<DeviceTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/guest-channels.toml")));
 
-#[derive(Clone, Debug)]
-pub struct Channel {
-    pub subject: Subject,
-    pub what: String,
-    /// Its major and minor number, by which its device file is known under any name.
-    pub number: Option<(u32, u32)>,
-    /// Whether `subject` is a device file here. If not, the kernel lists it, as it does in any container.
-    pub has_file: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Channels {
-    pub channels: Vec<Channel>,
-    /// The USB devices that the kernel lists, but for hubs and emulated ones: `vendor:product`, and a name.
-    pub usb: Vec<(String, String)>,
-}
-
-impl Channels {
+impl GuestDevices {
     pub(super) fn observe() -> Observed<Self> {
         let mut channels = Vec::new();
         let misc = read::file("/proc/misc", 64 << 10).unwrap_or_default();
-        for (path, what) in &KNOWN.devices {
+        for (path, description) in &TABLE.devices {
             let file = device_number(path);
             let name = text::from_os(path.file_name().unwrap_or_default());
             if let Some(number) = file.or_else(|| Some((MISC_MAJOR, misc_minor(&misc, &name)?))) {
-                let subject = if file.is_some() { Subject::path(&path) } else { Subject::Named(name) };
-                channels.push(Channel {
-                    subject,
-                    what: what.clone(),
-                    number: Some(number),
-                    has_file: file.is_some(),
-                });
+                let name =
+                    if file.is_some() { DeviceName::File(path.clone()) } else { DeviceName::Kernel(name) };
+                channels.push(GuestChannel { name, description: description.clone(), number: Some(number) });
             }
         }
         for link in entries("/dev/virtio-ports")? {
             if let number @ Some(_) = device_number(&link) {
-                let what = port(&text::from_os(link.file_name().unwrap_or_default()));
-                channels.push(Channel { subject: Subject::path(link), what, number, has_file: true });
+                let description = port(&text::from_os(link.file_name().unwrap_or_default()));
+                channels.push(GuestChannel { name: DeviceName::File(link), description, number });
             }
         }
         // Without udev a port has no link, and only sysfs knows its name. A console has none.
@@ -78,11 +57,10 @@ impl Channels {
             if let Some(name) = attribute(&folder, "name")
                 && !channels.iter().any(|channel| channel.number == number)
             {
-                channels.push(Channel {
-                    what: port(&name),
-                    subject: Subject::Named(name),
+                channels.push(GuestChannel {
+                    description: port(&name),
+                    name: DeviceName::Kernel(name),
                     number,
-                    has_file: false,
                 });
             }
         }
@@ -92,7 +70,7 @@ impl Channels {
 }
 
 fn port(name: &str) -> String {
-    KNOWN
+    TABLE
         .ports
         .get(name)
         .cloned()
@@ -100,16 +78,15 @@ fn port(name: &str) -> String {
 }
 
 /// The driver is loaded when anyone first asks for a vsock socket, so the hardware is enough.
-fn vsock_without_driver(known: &[Channel]) -> Observed<Option<Channel>> {
-    let what = &KNOWN.devices[Path::new("/dev/vsock")];
+fn vsock_without_driver(known: &[GuestChannel]) -> Observed<Option<GuestChannel>> {
+    let description = &TABLE.devices[Path::new("/dev/vsock")];
     let is_vsock = |folder: &PathBuf| attribute(folder, "device").is_some_and(|id| id == VIRTIO_VSOCK);
     let unlisted = entries("/sys/bus/virtio/devices")?.iter().any(is_vsock)
-        && !known.iter().any(|each| &each.what == what);
-    Ok(unlisted.then(|| Channel {
-        subject: Subject::Named("vsock".into()),
-        what: what.clone(),
+        && !known.iter().any(|each| &each.description == description);
+    Ok(unlisted.then(|| GuestChannel {
+        name: DeviceName::Kernel("vsock".into()),
+        description: description.clone(),
         number: None,
-        has_file: false,
     }))
 }
 
@@ -117,7 +94,7 @@ fn usb_devices() -> Observed<Vec<(String, String)>> {
     let passed_through = |folder: &PathBuf| {
         let id = format!("{}:{}", attribute(folder, "idVendor")?, attribute(folder, "idProduct")?);
         let is_hub = attribute(folder, "bDeviceClass").is_some_and(|class| class == USB_HUB);
-        let is_emulated = KNOWN.emulated_usb.iter().any(|known| id.starts_with(known));
+        let is_emulated = TABLE.emulated_usb.iter().any(|known| id.starts_with(known));
         (!is_hub && !is_emulated)
             .then(|| (id, attribute(folder, "product").unwrap_or_else(|| "a USB device".into())))
     };
@@ -155,6 +132,6 @@ mod tests {
         let table = b"241 vhost-vsock\n\xff\n122 vsock\n 58 vboxguest\n";
         assert_eq!(misc_minor(table, "vsock"), Some(122));
         assert_eq!(misc_minor(table, "vmci"), None);
-        assert!(KNOWN.devices.contains_key(Path::new("/dev/vsock")));
+        assert!(TABLE.devices.contains_key(Path::new("/dev/vsock")));
     }
 }

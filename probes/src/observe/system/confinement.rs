@@ -8,6 +8,7 @@ use rustix::thread::SecureComputingMode;
 use sandprobe_core::text;
 
 use super::parse::Status;
+use crate::facts::system::{Confinement, PathLsm};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 use crate::sys::landlock;
@@ -16,33 +17,7 @@ use crate::sys::landlock;
 const UNCONFINED_TYPES: [&str; 6] =
     ["unconfined_t", "spc_t", "unconfined_service_t", "container_runtime_t", "kernel_t", "initrc_t"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Confinement {
-    pub confined: bool,
-    pub evidence: String,
-}
-
-impl Confinement {
-    fn new(confined: bool, evidence: impl Into<String>) -> Self {
-        Self { confined, evidence: evidence.into() }
-    }
-}
-
-/// The security modules with rules about paths that apply to this process. The kernel's access check ignores both.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PathLsm {
-    pub landlock: bool,
-    /// `None` if the layers could not be counted. `landlock` then says whether a folder is seen to be protected.
-    pub landlock_layers: Option<u8>,
-    pub landlock_abi: u8,
-    pub apparmor: bool,
-}
-
 impl PathLsm {
-    pub fn is_active(self) -> bool {
-        self.landlock || self.apparmor
-    }
-
     pub(super) fn observe(status: &Status) -> Self {
         // The engines' seccomp filters answer an unlisted call with an error. Others, such as systemd's, kill.
         let in_engine = || ["/.dockerenv", "/run/.containerenv"].iter().any(|path| Path::new(path).exists());
@@ -100,15 +75,15 @@ pub(super) fn security_module() -> Observed<Confinement> {
         Err(error) => Err(error.unmeasured(path)),
     };
     let permissive = read::file("/sys/fs/selinux/enforce", 16).is_ok_and(|flag| flag.trim_ascii() == b"0");
-    let stacked = judge_label(&label("/proc/self/attr/apparmor/current")?, permissive);
+    let stacked = parse_label(&label("/proc/self/attr/apparmor/current")?, permissive);
     if stacked.confined {
         return Ok(stacked);
     }
-    Ok(judge_label(&label("/proc/self/attr/current")?, permissive))
+    Ok(parse_label(&label("/proc/self/attr/current")?, permissive))
 }
 
 /// Reads a process's label as AppArmor or SELinux means it.
-pub fn judge_label(label: &[u8], selinux_permissive: bool) -> Confinement {
+pub fn parse_label(label: &[u8], selinux_permissive: bool) -> Confinement {
     let label = text::from_bytes(label.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii());
     if let Some((_, mode)) = label.strip_suffix(')').and_then(|start| start.rsplit_once(" (")) {
         return Confinement::new(
@@ -136,7 +111,7 @@ mod tests {
     fn only_an_enforced_label_confines() {
         let container = "system_u:system_r:container_t:s0:c1,c2\0";
         for label in ["docker-default (enforce)\n", "bwrap//&unpriv_bwrap (enforce)", container] {
-            assert!(judge_label(label.as_bytes(), false).confined, "{label}");
+            assert!(parse_label(label.as_bytes(), false).confined, "{label}");
         }
         for label in [
             "",
@@ -147,8 +122,8 @@ mod tests {
             "crun (unconfined)",
             "system_u:system_r:spc_t:s0",
         ] {
-            assert!(!judge_label(label.as_bytes(), false).confined, "{label}");
+            assert!(!parse_label(label.as_bytes(), false).confined, "{label}");
         }
-        assert!(!judge_label(container.as_bytes(), true).confined);
+        assert!(!parse_label(container.as_bytes(), true).confined);
     }
 }

@@ -6,43 +6,12 @@ use rustix::fs::{FileType, Mode, OFlags, makedev};
 use rustix::thread::CapabilitySet;
 use sandprobe_core::plan::Environment;
 
-use super::confinement::PathLsm;
-use super::parse::{self, IdRange, Status};
+use super::parse::{self, Status};
 use crate::facts::Unmeasured;
+use crate::facts::system::{IdRange, Identity, OVERFLOW_ID, PathLsm};
 use crate::observe::read::{self, ReadError};
 
-const LARGEST_ACCOUNTS_FILE: usize = 4 << 20;
-
-/// The id under which the kernel shows a user that this namespace does not map.
-pub const OVERFLOW_ID: u32 = 65534;
-
-/// From system calls, so it is known even without /proc.
-#[derive(Clone, Debug, Default)]
-pub struct Identity {
-    /// The effective ids.
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
-    pub name: Option<String>,
-    /// `HOME` and this user's entry in /etc/passwd, in that order.
-    pub homes: Vec<PathBuf>,
-    pub no_new_privs: bool,
-    /// Capability sets, one bit a capability.
-    pub effective: u64,
-    pub permitted: u64,
-    pub bounding: u64,
-    /// Why the capability sets are not known. They are then empty.
-    pub capabilities_unknown: Option<Unmeasured>,
-    /// Whether uid 0 here is an unprivileged user outside.
-    pub root_is_mapped: bool,
-    /// The uid under which the kernel's own root appears here, if it does at all.
-    pub host_root: Option<u32>,
-    pub in_user_namespace: bool,
-    /// Empty where /proc does not say.
-    pub uid_map: Vec<IdRange>,
-    pub gid_map: Vec<IdRange>,
-    pub lsm: PathLsm,
-}
+const MAX_ACCOUNTS_BYTES: usize = 4 << 20;
 
 impl Identity {
     pub(super) fn observe(environment: &Environment, status: &Status) -> Self {
@@ -77,29 +46,11 @@ impl Identity {
             lsm: PathLsm::observe(status),
         }
     }
-
-    /// Whether this user is the kernel's own root, under whichever uid.
-    pub fn is_host_root(&self) -> bool {
-        self.host_root == Some(self.uid)
-    }
-
-    pub fn is_in_group(&self, gid: u32) -> bool {
-        self.gid == gid || self.groups.contains(&gid)
-    }
-
-    /// Whether a file's owner and group both exist in this user namespace.
-    pub fn maps(&self, uid: u32, gid: u32) -> bool {
-        let has =
-            |map: &[IdRange], id| map.is_empty() || map.iter().any(|range| range.translate(id).is_some());
-        // The overflow id may itself be mapped, but on a file it nearly always stands for a stranger.
-        let stranger = self.in_user_namespace && (uid == OVERFLOW_ID || gid == OVERFLOW_ID);
-        !stranger && has(&self.uid_map, uid) && has(&self.gid_map, gid)
-    }
 }
 
 /// As much of /etc/passwd or /etc/group as can be read, and why the rest cannot.
 pub(super) fn accounts_file(path: &str) -> (Vec<u8>, Option<Unmeasured>) {
-    match read::file(path, LARGEST_ACCOUNTS_FILE) {
+    match read::file(path, MAX_ACCOUNTS_BYTES) {
         Ok(bytes) => (bytes, None),
         Err(error) if error.is_shut() => (Vec::new(), None),
         Err(error) => {
@@ -138,7 +89,7 @@ fn owner_of_kernel_files() -> Option<Option<u32>> {
     let path = if is_proc { "/proc" } else { "/dev/null" };
     let stat = rustix::fs::stat(path).ok()?;
     let is_null = FileType::from_raw_mode(stat.st_mode).is_char_device() && stat.st_rdev == makedev(1, 3);
-    // Root may be mapped to the very id that stands for a stranger. Only an owner may open with O_NOATIME.
+    // Root may be mapped to the overflow id itself. Only an owner may open with O_NOATIME.
     let is_ours =
         || rustix::fs::open(path, OFlags::RDONLY | OFlags::NOATIME | OFlags::CLOEXEC, Mode::empty()).is_ok();
     (is_proc || is_null).then(|| (stat.st_uid != OVERFLOW_ID || is_ours()).then_some(stat.st_uid))
@@ -165,6 +116,6 @@ mod tests {
         assert_eq!(root_of("0 1000 1\n1 100000 65536", Some(None)), None);
         assert_eq!(root_of("0 0 1", Some(None)), None, "nested below an ordinary user");
         assert_eq!(root_of("1000 0 1", Some(Some(1000))), Some(1000), "root under another number");
-        assert_eq!(root_of("", None), Some(0), "with nothing to go by, root is taken at its word");
+        assert_eq!(root_of("", None), Some(0), "with nothing to go by, uid 0 counts as the host's root");
     }
 }

@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use procfs_core::{FromBufRead, ProcessCGroup, ProcessCGroups};
 use rustix::process::{Resource, getrlimit};
 
-use super::{Identity, parse};
+use super::parse;
 use crate::facts::Observed;
+use crate::facts::system::{Identity, Limit};
 use crate::observe::read;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
@@ -19,16 +20,6 @@ const NO_LIMIT_FROM: u64 = 1 << 60;
 /// A higher RLIMIT_NPROC protects nothing, and nor does the kernel's default, which is half of all it can run.
 const HIGHEST_DELIBERATE_NPROC: u64 = 4096;
 
-#[derive(Clone, Debug)]
-pub struct Limit {
-    /// `memory`, `cpu` or `pids`.
-    pub resource: &'static str,
-    /// The setting that limits it, if one does.
-    pub set_by: Option<String>,
-    /// Whether its cgroup's files can be seen from here.
-    pub visible: bool,
-}
-
 pub(super) fn observe(identity: &Identity) -> Observed<Vec<Limit>> {
     const OWN: &str = "/proc/self/cgroup";
     let groups = match read::file(OWN, 64 << 10) {
@@ -38,7 +29,7 @@ pub(super) fn observe(identity: &Identity) -> Observed<Vec<Limit>> {
     };
     let tree = Tree { root: Path::new(CGROUPS), groups: &groups, pid: std::process::id() };
     let rlimit = |resource, name: &str, highest: u64| {
-        getrlimit(resource).maximum.filter(|&most| most <= highest).map(|most| format!("{name} is {most}"))
+        getrlimit(resource).maximum.filter(|&max| max <= highest).map(|max| format!("{name} is {max}"))
     };
     let mut memory = tree.limit("memory", &["memory.max", "memory.limit_in_bytes"])?;
     memory.set_by = memory.set_by.or_else(|| rlimit(Resource::As, "RLIMIT_AS", NO_LIMIT_FROM));
@@ -48,7 +39,7 @@ pub(super) fn observe(identity: &Identity) -> Observed<Vec<Limit>> {
     let mut pids = tree.limit("pids", &["pids.max"])?;
     if !identity.is_host_root() {
         let threads =
-            read::file("/proc/sys/kernel/threads-max", 64).ok().and_then(|most| parse::number::<u64>(&most));
+            read::file("/proc/sys/kernel/threads-max", 64).ok().and_then(|max| parse::number::<u64>(&max));
         let highest = (threads.unwrap_or(u64::MAX) / 2).saturating_sub(1).min(HIGHEST_DELIBERATE_NPROC);
         pids.set_by = pids.set_by.or_else(|| rlimit(Resource::Nproc, "RLIMIT_NPROC", highest));
     }
@@ -114,9 +105,9 @@ impl Tree<'_> {
                     Err(error) => return Err(error.unmeasured(name)),
                 };
                 visible = true;
-                let most = parse::words(&value).next().and_then(parse::number::<u64>);
-                if let Some(most) = most.filter(|&most| most < NO_LIMIT_FROM) {
-                    return Ok(Limit { resource, set_by: Some(format!("{name} is {most}")), visible });
+                let max = parse::words(&value).next().and_then(parse::number::<u64>);
+                if let Some(max) = max.filter(|&max| max < NO_LIMIT_FROM) {
+                    return Ok(Limit { resource, set_by: Some(format!("{name} is {max}")), visible });
                 }
             }
         }

@@ -1,20 +1,17 @@
-//! Who this process is, what confines it, and what else runs beside it.
+//! Observes who this process is, what confines it, and what else runs beside it.
 
-pub mod capabilities;
 pub mod channels;
 pub mod confinement;
 mod identity;
 pub mod limits;
+mod machine;
 pub mod namespaces;
 pub mod parse;
 mod placement;
 mod platform;
 mod processes;
-pub mod programs;
 #[cfg(test)]
 mod properties;
-mod reach;
-mod recognise;
 mod rights;
 pub mod sudoers;
 mod terminal;
@@ -22,88 +19,45 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sandprobe_core::plan::Plan;
 use sandprobe_core::text;
 
-pub use identity::Identity;
-pub use placement::Standing;
-pub use platform::Platform;
 pub(crate) use processes::NAMES;
 pub use processes::{Holder, Process, Processes};
-pub use reach::Reach;
-pub use recognise::{Machine, recognise};
-pub use rights::{Membership, Rights, Rules};
-pub use terminal::Terminal;
 
-use self::channels::Channels;
-use self::confinement::Confinement;
-use self::limits::Limit;
-use self::namespaces::Namespaces;
-use self::placement::{Placement, Sight};
-use super::files::Files;
+use self::placement::ProcInfo;
+use self::platform::SignSources;
 use super::read;
-use super::unix::UnixSockets;
 use crate::clock::Clock;
-use crate::facts::Needs;
-use crate::facts::{Need, Observed, Unmeasured};
+use crate::facts::system::{GuestDevices, Isolation, Machine, NamespaceSigns, Rights};
+pub use crate::facts::system::{Identity, Isolation as Standing, Platform, RootAccess as Reach, System}; // TRANSITION
+use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::threads;
-use sandprobe_core::plan::Plan;
 
 const MAX_ENTRIES: usize = 4096;
 
-#[derive(Clone, Debug)]
-pub struct System {
-    pub identity: Identity,
-    pub machine: Machine,
-    pub platform: Platform,
-    pub placement: Observed<Placement>,
-    /// Whether this is a VM guest's own top level, and no container in it.
-    pub vm_guest: bool,
-    /// Whether capabilities held here count in this network namespace.
-    pub owns_network: bool,
-    pub processes: Observed<Processes>,
-    pub namespaces: Observed<Namespaces>,
-    pub seccomp: Observed<Confinement>,
-    pub security_module: Observed<Confinement>,
-    pub limits: Observed<Vec<Limit>>,
-    pub rights: Observed<Rights>,
-    pub terminal: Observed<Terminal>,
-    pub channels: Observed<Channels>,
-}
-
 impl System {
-    /// Not known without /proc.
-    pub fn standing(&self) -> Option<Standing> {
-        self.placement.as_ref().ok().map(|placement| placement.standing)
-    }
-
-    /// Whether all in this pid namespace is the sandbox's.
-    pub fn owns_every_process(&self) -> bool {
-        matches!(self.standing(), Some(Standing::Guest | Standing::Private))
-    }
-
-    /// Whether /proc numbers processes otherwise than system calls do.
-    pub fn sees_foreign_pids(&self) -> bool {
-        self.placement.as_ref().is_ok_and(|placement| placement.depth > 0)
-    }
-
     fn observe(plan: &Plan, needs: Needs, clock: &Clock) -> Self {
         let status = parse::status(&read::file("/proc/self/status", 1 << 20).unwrap_or_default());
         let identity = Identity::observe(&plan.environment, &status);
         let machine = Machine::observe();
-        let sight = Sight::observe(&status);
-        let clues =
-            platform::Clues::gather(&plan.environment, sight.as_ref().map_or(&[], |sight| &sight.launchers));
-        let platform = clues.identify(sight.as_ref().is_ok_and(Sight::is_booted));
-        let placement = sight.map(|sight| sight.place(&platform, &clues, identity.in_user_namespace));
+        let proc_info = ProcInfo::observe(&status);
+        let sources = SignSources::gather(
+            &plan.environment,
+            proc_info.as_ref().map_or(&[], |proc_info| &proc_info.launchers),
+        );
+        let platform = sources.identify(proc_info.as_ref().is_ok_and(ProcInfo::is_booted));
+        let placement =
+            proc_info.map(|proc_info| proc_info.placement(&platform, &sources, identity.in_user_namespace));
 
         let processes =
             only_if(needs.has(Need::Processes), || Processes::observe(placement.as_ref()?, clock));
         let with_proc = || placement.as_ref().map_err(Unmeasured::from);
         Self {
-            vm_guest: placement.as_ref().is_ok_and(|placement| placement.standing == Standing::Guest),
+            vm_guest: placement.as_ref().is_ok_and(|placement| placement.standing == Isolation::Guest),
             owns_network: namespaces::owns_network(&identity),
             namespaces: only_if(needs.has(Need::Namespaces), || {
-                Ok(Namespaces::observe(with_proc()?, &platform, processes.as_ref()?))
+                Ok(NamespaceSigns::observe(with_proc()?, &platform, processes.as_ref()?))
             }),
             seccomp: only_if(needs.has(Need::Seccomp), || confinement::seccomp(&status)),
             security_module: only_if(needs.has(Need::SecurityModule), || {
@@ -114,7 +68,7 @@ impl System {
             terminal: only_if(needs.has(Need::Terminal), || {
                 terminal::observe(&identity, &placement, &processes)
             }),
-            channels: only_if(needs.has(Need::GuestChannels), Channels::observe),
+            channels: only_if(needs.has(Need::GuestChannels), GuestDevices::observe),
             identity,
             machine,
             platform,
@@ -134,14 +88,9 @@ pub fn processes_now(system: &System, clock: &Clock) -> Observed<Processes> {
     Processes::observe(system.placement.as_ref()?, clock)
 }
 
-pub(super) async fn reach(
-    needs: Needs,
-    system: &Observed<System>,
-    files: &Observed<Files>,
-    unix: &Observed<UnixSockets>,
-) -> Observed<Reach> {
-    let walk = || Ok(files.as_ref()?.walk.as_ref()?);
-    only_if(needs.has(Need::Reach), || Ok(Reach::work_out(system.as_ref()?, walk(), unix)))
+// TRANSITION
+pub fn recognise(facts: &crate::facts::Facts) -> sandprobe_core::Sandbox {
+    facts.sandbox()
 }
 
 /// Makes an observation if it is wanted, and keeps a panic to it.
@@ -153,7 +102,7 @@ fn only_if<T>(wanted: bool, observe: impl FnOnce() -> Observed<T>) -> Observed<T
         .unwrap_or_else(|_| Err(Unmeasured::panicked()))
 }
 
-/// A folder's entries, in order. One that is absent or shut has none.
+/// A folder's entries, in order. One that is absent or forbidden has none.
 fn entries(folder: impl AsRef<Path>) -> Observed<Vec<PathBuf>> {
     let folder = folder.as_ref();
     let listed = std::fs::read_dir(folder).and_then(|entries| {

@@ -7,9 +7,9 @@ use procfs_core::FromBufRead;
 use procfs_core::net::InterfaceDeviceStatus;
 use rustix::fs::{Mode, OFlags};
 
-use super::placement::{INITIAL_IPC, INITIAL_PID, INITIAL_USER, Placement, Standing, namespace_inode};
-use super::processes::{NAMES, Processes};
-use super::{Holder, Identity, Platform};
+use super::placement::{INITIAL_IPC, INITIAL_PID, INITIAL_USER, namespace_inode};
+use super::{Holder, NAMES, Processes};
+use crate::facts::system::{Identity, Isolation, NamespaceSigns, Placement, Platform};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 use crate::observe::unix::{Class, services, table};
@@ -20,14 +20,7 @@ const INITIAL_NETWORK: [u64; 2] = [0xEFFF_FFF9, 0xF000_0000];
 /// A setting of the whole kernel, which only the first network namespace lists.
 const INITIAL_NETWORK_SETTING: &str = "/proc/sys/net/core/netdev_max_backlog";
 
-#[derive(Clone, Debug, Default)]
-pub struct Namespaces {
-    /// Each namespace, with the signs that it is shared.
-    pub signs: Vec<(&'static str, Vec<String>)>,
-    pub gaps: Vec<Unmeasured>,
-}
-
-impl Namespaces {
+impl NamespaceSigns {
     pub(super) fn observe(placement: &Placement, platform: &Platform, processes: &Processes) -> Self {
         let mut gaps: Vec<_> = processes.incomplete.iter().cloned().collect();
         let initial = |kind: &str, inodes: &[u64]| -> Vec<String> {
@@ -42,8 +35,8 @@ impl Namespaces {
         }
 
         let mut pid = initial("pid", &[INITIAL_PID]);
-        if placement.standing == Standing::Shared {
-            pid.extend(strangers(placement, processes));
+        if placement.standing == Isolation::Shared {
+            pid.extend(foreign_processes(placement, processes));
         }
         let mut network = initial("net", &INITIAL_NETWORK);
         if !platform.own_kernel && rustix::fs::stat(INITIAL_NETWORK_SETTING).is_ok() {
@@ -63,7 +56,7 @@ impl Namespaces {
     }
 }
 
-fn strangers(placement: &Placement, processes: &Processes) -> Vec<String> {
+fn foreign_processes(placement: &Placement, processes: &Processes) -> Vec<String> {
     let mut signs = Vec::new();
     if processes.get(2).is_some_and(|process| process.name == "kthreadd") {
         signs.push("kernel threads are visible".into());
@@ -85,7 +78,7 @@ fn strangers(placement: &Placement, processes: &Processes) -> Vec<String> {
 /// Each network namespace has its own inodes under /proc/PID/net, and any user may look at them.
 fn network_shared_with_init(placement: &Placement) -> Option<String> {
     let inode = |process| rustix::fs::stat(format!("/proc/{process}/net/dev")).ok().map(|stat| stat.st_ino);
-    (placement.standing == Standing::Shared && inode("1")? == inode("self")?)
+    (placement.standing == Isolation::Shared && inode("1")? == inode("self")?)
         .then(|| "process 1, which is not the sandbox's, is in it too".into())
 }
 

@@ -7,6 +7,8 @@ use std::str::FromStr;
 
 use sandprobe_core::text;
 
+use crate::facts::system::IdRange;
+
 /// What `/proc/PID/status` says. gVisor and old kernels leave lines out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
@@ -45,21 +47,6 @@ pub fn status(bytes: &[u8]) -> Status {
         }
     }
     status
-}
-
-/// One line of `uid_map` or `gid_map`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IdRange {
-    pub inside: u32,
-    /// In the parent namespace, which need not be the host's.
-    pub outside: u32,
-    pub count: u32,
-}
-
-impl IdRange {
-    pub fn translate(&self, id: u32) -> Option<u32> {
-        self.outside.checked_add(id.checked_sub(self.inside).filter(|&offset| offset < self.count)?)
-    }
 }
 
 pub fn id_map(bytes: &[u8]) -> Vec<IdRange> {

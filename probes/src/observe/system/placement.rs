@@ -1,10 +1,12 @@
-//! Where the sandbox ends: whether the processes in sight are its own.
+//! Where the sandbox ends: whether the visible processes are its own.
 
 use std::path::Path;
 
+use super::NAMES;
 use super::parse::{self, Status};
-use super::platform::{Clues, Platform};
-use super::processes::NAMES;
+use super::platform::SignSources;
+use crate::facts::system::{Isolation, MountView, Platform};
+pub(super) use crate::facts::system::{Isolation as Standing, Placement}; // TRANSITION
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 
@@ -13,47 +15,21 @@ pub(super) const INITIAL_PID: u64 = 0xEFFF_FFFC;
 pub(super) const INITIAL_IPC: u64 = 0xEFFF_FFFF;
 pub(super) const INITIAL_USER: u64 = 0xEFFF_FFFD;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// At a VM guest's top level. The whole kernel is the sandbox.
-    Guest,
-    /// In a pid namespace that is the sandbox's or its pod's.
-    Private,
-    /// Among processes that are not the sandbox's.
-    Shared,
-    /// At the top level of a machine that shows no hypervisor.
-    Unconfined,
-}
-
-#[derive(Clone, Debug)]
-pub struct Placement {
-    pub standing: Standing,
-    /// This process's pid as /proc numbers it.
-    pub(super) pid: u32,
-    /// How many pid namespaces lie between that of /proc and this process's own.
-    pub(super) depth: usize,
-    pub(super) view: Option<View>,
-}
-
-/// The first line of a process's mount table. It holds a mount's id, which no other mount namespace has, and
-/// any user may read it, unlike the links to a process's root and namespaces.
-pub(super) type View = Vec<u8>;
-
 /// What /proc shows of this process and of process 1.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sight {
+pub(super) struct ProcInfo {
     pid: u32,
     depth: usize,
-    view: Option<View>,
+    view: Option<MountView>,
     initial_pid_namespace: bool,
-    init: Option<(String, View)>,
+    init: Option<(String, MountView)>,
     /// Whether every ancestor below process 1 has this root, as no engine's or launcher's process would.
     root_came_from_init: bool,
     /// The names of process 1 and of this process's ancestors.
     pub launchers: Vec<String>,
 }
 
-impl Sight {
+impl ProcInfo {
     pub fn observe(own: &Status) -> Observed<Self> {
         let link = rustix::fs::readlink("/proc/self", Vec::new());
         let pid = (link.ok().and_then(|link| parse::number(link.as_bytes())))
@@ -89,13 +65,13 @@ impl Sight {
         self.init.as_ref().is_some_and(|(_, view)| Some(view) == self.view.as_ref())
     }
 
-    pub fn place(self, platform: &Platform, clues: &Clues, in_user_namespace: bool) -> Placement {
-        let standing = self.standing(platform, clues.text("/proc/self/cgroup"), in_user_namespace);
+    pub fn placement(self, platform: &Platform, sources: &SignSources, in_user_namespace: bool) -> Placement {
+        let standing = self.isolation(platform, sources.text("/proc/self/cgroup"), in_user_namespace);
         let Self { pid, depth, view, .. } = self;
         Placement { standing, pid, depth, view }
     }
 
-    fn standing(&self, platform: &Platform, cgroups: &str, in_user_namespace: bool) -> Standing {
+    fn isolation(&self, platform: &Platform, cgroups: &str, in_user_namespace: bool) -> Isolation {
         let plain = platform.runtime.is_none() && !in_user_namespace;
         let top_level = match &self.init {
             _ if self.depth > 0 => false,
@@ -112,11 +88,11 @@ impl Sight {
             None => plain || !self.initial_pid_namespace,
         };
         match (top_level, self.initial_pid_namespace) {
-            (false, _) => Standing::Shared,
-            (true, true) if platform.hypervisor.is_some() => Standing::Guest,
-            (true, true) => Standing::Unconfined,
-            (true, false) if plain && platform.nests_guest => Standing::Guest,
-            (true, false) => Standing::Private,
+            (false, _) => Isolation::Shared,
+            (true, true) if platform.hypervisor.is_some() => Isolation::Guest,
+            (true, true) => Isolation::Unconfined,
+            (true, false) if plain && platform.nests_guest => Isolation::Guest,
+            (true, false) => Isolation::Private,
         }
     }
 }
@@ -129,7 +105,7 @@ pub(super) fn status_of(pid: u32) -> Result<Status, ReadError> {
     }
 }
 
-pub(super) fn view_of(pid: u32) -> Option<View> {
+pub(super) fn view_of(pid: u32) -> Option<MountView> {
     match read::file(format!("/proc/{pid}/mountinfo"), 255) {
         Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => {
             parse::lines(&bytes).next().map(Vec::from)
@@ -151,9 +127,9 @@ mod tests {
 
     const SESSION: &str = "0::/user.slice/session-3.scope\n";
 
-    fn sight(initial_pid_namespace: bool, init: Option<(&str, &str)>) -> Sight {
+    fn proc_info(initial_pid_namespace: bool, init: Option<(&str, &str)>) -> ProcInfo {
         let init = init.map(|(name, view)| (name.into(), view.into()));
-        Sight { initial_pid_namespace, init, view: Some("ours".into()), ..Sight::default() }
+        ProcInfo { initial_pid_namespace, init, view: Some("ours".into()), ..ProcInfo::default() }
     }
 
     fn platform(runtime: bool, hypervisor: bool) -> Platform {
@@ -163,41 +139,43 @@ mod tests {
 
     #[test]
     fn the_top_level_is_a_sandbox_only_under_a_hypervisor() {
-        let top = sight(true, Some(("systemd", "ours")));
-        assert_eq!(top.standing(&platform(false, true), SESSION, false), Standing::Guest);
-        assert_eq!(top.standing(&platform(false, false), SESSION, false), Standing::Unconfined);
+        let top = proc_info(true, Some(("systemd", "ours")));
+        assert_eq!(top.isolation(&platform(false, true), SESSION, false), Isolation::Guest);
+        assert_eq!(top.isolation(&platform(false, false), SESSION, false), Isolation::Unconfined);
     }
 
     #[test]
     fn a_service_is_not_a_container_that_shares_its_pids() {
         let (vm, cgroup) = (platform(false, true), "0::/system.slice/probe.service\n");
-        let launched = sight(true, Some(("systemd", "theirs")));
-        let service = Sight { root_came_from_init: true, ..launched.clone() };
-        assert_eq!(service.standing(&vm, cgroup, false), Standing::Guest);
-        assert_eq!(launched.standing(&vm, cgroup, false), Standing::Shared);
-        assert_eq!(service.standing(&vm, cgroup, true), Standing::Shared);
-        assert_eq!(service.standing(&vm, SESSION, false), Standing::Shared);
-        let in_lxc = Sight { initial_pid_namespace: false, ..service };
-        assert_eq!(in_lxc.standing(&platform(true, false), cgroup, true), Standing::Private);
+        let launched = proc_info(true, Some(("systemd", "theirs")));
+        let service = ProcInfo { root_came_from_init: true, ..launched.clone() };
+        assert_eq!(service.isolation(&vm, cgroup, false), Isolation::Guest);
+        assert_eq!(launched.isolation(&vm, cgroup, false), Isolation::Shared);
+        assert_eq!(service.isolation(&vm, cgroup, true), Isolation::Shared);
+        assert_eq!(service.isolation(&vm, SESSION, false), Isolation::Shared);
+        let in_lxc = ProcInfo { initial_pid_namespace: false, ..service };
+        assert_eq!(in_lxc.isolation(&platform(true, false), cgroup, true), Isolation::Private);
     }
 
     #[test]
     fn hiding_process_one_does_not_hide_the_initial_namespace() {
-        assert_eq!(sight(true, None).standing(&platform(true, true), "", false), Standing::Shared);
-        assert_eq!(sight(true, None).standing(&platform(false, true), "", false), Standing::Guest);
-        assert_eq!(sight(false, None).standing(&platform(true, true), "", false), Standing::Private);
+        assert_eq!(proc_info(true, None).isolation(&platform(true, true), "", false), Isolation::Shared);
+        assert_eq!(proc_info(true, None).isolation(&platform(false, true), "", false), Isolation::Guest);
+        assert_eq!(proc_info(false, None).isolation(&platform(true, true), "", false), Isolation::Private);
     }
 
     #[test]
     fn a_pod_and_a_wsl_distribution_own_their_pid_namespaces() {
-        let pod = sight(false, Some(("pause", "theirs")));
-        assert_eq!(pod.standing(&platform(true, false), "", false), Standing::Private);
-        let (nested, wsl) =
-            (sight(false, Some(("init", "ours"))), Platform { nests_guest: true, ..platform(false, true) });
-        assert_eq!(nested.standing(&wsl, "", false), Standing::Guest);
+        let pod = proc_info(false, Some(("pause", "theirs")));
+        assert_eq!(pod.isolation(&platform(true, false), "", false), Isolation::Private);
+        let (nested, wsl) = (
+            proc_info(false, Some(("init", "ours"))),
+            Platform { nests_guest: true, ..platform(false, true) },
+        );
+        assert_eq!(nested.isolation(&wsl, "", false), Isolation::Guest);
         assert_eq!(
-            nested.standing(&Platform { nests_guest: true, ..platform(true, true) }, "", false),
-            Standing::Private
+            nested.isolation(&Platform { nests_guest: true, ..platform(true, true) }, "", false),
+            Isolation::Private
         );
     }
 }

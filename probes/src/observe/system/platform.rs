@@ -8,6 +8,7 @@ use sandprobe_core::{Family, Recognised};
 use serde::Deserialize;
 
 use super::parse;
+use crate::facts::system::Platform;
 use crate::observe::read::{self, ReadError};
 
 /// Where an engine mounts something of its own. A host's table names engines too, but not here.
@@ -15,7 +16,7 @@ const OWN_MOUNTS: [&str; 5] = ["/", "/etc/hosts", "/etc/hostname", "/etc/resolv.
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct SignTable {
     runtime: Vec<Entry>,
     hypervisor: Vec<Entry>,
 }
@@ -43,31 +44,18 @@ struct Sign {
     lacks: Option<String>,
 }
 
-static KNOWN: LazyLock<Known> =
+static SIGNS: LazyLock<SignTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/platforms.toml")));
 
-/// What each source that exists holds. Variables are among them, so this is never shown.
+/// The text of each file, variable or other source that a sign names. It may hold secrets, so it is never shown.
 #[derive(Default, Deserialize)]
-pub struct Clues(BTreeMap<String, String>);
+pub struct SignSources(BTreeMap<String, String>);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Platform {
-    pub runtime: Option<Recognised>,
-    pub hypervisor: Option<Recognised>,
-    pub family: Option<Family>,
-    /// Whether the runtime boots a kernel for this sandbox alone.
-    pub own_kernel: bool,
-    /// Whether the runtime confines a process among the files of the machine that starts it.
-    pub wraps_process: bool,
-    /// Whether the hypervisor's guests run below the initial pid namespace.
-    pub nests_guest: bool,
-}
-
-impl Clues {
+impl SignSources {
     pub(super) fn gather(environment: &Environment, launchers: &[String]) -> Self {
-        let mut clues = BTreeMap::new();
-        for sign in KNOWN.runtime.iter().chain(&KNOWN.hypervisor).flat_map(|entry| &entry.signs) {
-            if clues.contains_key(&sign.source) {
+        let mut sources = BTreeMap::new();
+        for sign in SIGNS.runtime.iter().chain(&SIGNS.hypervisor).flat_map(|entry| &entry.signs) {
+            if sources.contains_key(&sign.source) {
                 continue;
             }
             let text = match sign.source.as_str() {
@@ -78,9 +66,9 @@ impl Clues {
                 variable if variable.starts_with('$') => environment.text(&variable[1..]).map(String::from),
                 path => start_of(path, 16 << 10),
             };
-            clues.extend(text.map(|text| (sign.source.clone(), text)));
+            sources.extend(text.map(|text| (sign.source.clone(), text)));
         }
-        Self(clues)
+        Self(sources)
     }
 
     pub(super) fn text(&self, source: &str) -> &str {
@@ -92,11 +80,11 @@ impl Clues {
     pub fn identify(&self, booted: bool) -> Platform {
         let shown = |entry: &'static Entry, skip_markers: bool| {
             let counts = |sign: &&Sign| !(skip_markers && sign.has.is_none() && sign.source.starts_with('/'));
-            let evidence = entry.signs.iter().filter(counts).find_map(|sign| self.show(sign))?;
+            let evidence = entry.signs.iter().filter(counts).find_map(|sign| self.evidence(sign))?;
             Some((entry, Recognised { name: entry.name.clone(), evidence }))
         };
-        let runtimes: Vec<_> = KNOWN.runtime.iter().filter_map(|entry| shown(entry, booted)).collect();
-        let hypervisor = KNOWN.hypervisor.iter().find_map(|entry| shown(entry, false));
+        let runtimes: Vec<_> = SIGNS.runtime.iter().filter_map(|entry| shown(entry, booted)).collect();
+        let hypervisor = SIGNS.hypervisor.iter().find_map(|entry| shown(entry, false));
         let runtime = runtimes.split_first().map(|((_, first), others)| {
             let mut first = first.clone();
             for (_, other) in others {
@@ -107,7 +95,10 @@ impl Clues {
         // This lifts findings, so a variable, which anyone can set, is not enough.
         let shows_own_kernel = |entry: &Entry| {
             entry.own_kernel
-                && entry.signs.iter().any(|sign| !sign.source.starts_with('$') && self.show(sign).is_some())
+                && entry
+                    .signs
+                    .iter()
+                    .any(|sign| !sign.source.starts_with('$') && self.evidence(sign).is_some())
         };
         Platform {
             runtime,
@@ -120,7 +111,7 @@ impl Clues {
     }
 
     /// The evidence, if the sign is there. It quotes the sign and never the source.
-    fn show(&self, sign: &Sign) -> Option<String> {
+    fn evidence(&self, sign: &Sign) -> Option<String> {
         let text = self.0.get(&sign.source)?;
         if sign.lacks.as_ref().is_some_and(|unwanted| text.contains(unwanted)) {
             return None;
@@ -173,7 +164,7 @@ mod tests {
         booted: bool,
         #[serde(default)]
         own_kernel: bool,
-        clues: Clues,
+        sources: SignSources,
     }
 
     #[test]
@@ -181,7 +172,7 @@ mod tests {
         let fixtures: BTreeMap<String, Fixture> =
             toml::from_str(include_str!("platform_fixtures.toml")).unwrap();
         for (name, fixture) in fixtures {
-            let platform = fixture.clues.identify(fixture.booted);
+            let platform = fixture.sources.identify(fixture.booted);
             assert!(!format!("{platform:?}").contains("dummy-value"), "{name} shows a variable's value");
             assert_eq!(platform.own_kernel, fixture.own_kernel, "{name}");
             let named = |found: Option<Recognised>| found.map(|found| found.name);

@@ -122,7 +122,7 @@ proptest! {
     #[test]
     fn noise_is_no_service_and_crashes_nothing(noise in noise()) {
         let _ = (parse::cpu_count(&noise), parse::bracketed_inode(&noise, "socket"), unix::address(&noise));
-        let _ = (confinement::judge_label(&noise, false), channels::misc_minor(&noise, "vsock"));
+        let _ = (confinement::parse_label(&noise, false), channels::misc_minor(&noise, "vsock"));
         let as_frames = [&[0, 0, 0, 4, 0, 0, 0, 0, 0], &noise[..]].concat();
         for greeting in Greeting::ROUNDS {
             prop_assert!(greeting.recognise(&noise).is_none());

@@ -1,16 +1,14 @@
-//! What /etc says that this user may become: groups, and the rules of sudo and doas.
+//! Reads this user's groups, and the rules of sudo and doas.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use serde::Deserialize;
 
 use super::identity::accounts_file;
-use super::sudoers::{self, Grant, Line, User};
-use super::{Identity, entries, parse};
+use super::sudoers::{self, Line, User};
+use super::{entries, parse};
 use crate::facts::Unmeasured;
+use crate::facts::system::{Identity, Membership, Rights, SudoRules, group_power};
 use crate::observe::files::{self, Action};
 use crate::observe::read::{self, ReadError};
 
@@ -18,61 +16,6 @@ use crate::observe::read::{self, ReadError};
 const MAX_RULES_BYTES: usize = 256 << 10;
 const MAX_RULES_FILES: usize = 256;
 const MAX_STATEMENTS: usize = 10_000;
-
-/// `data/escalation.toml` explains the fields.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Known {
-    pub stock_programs: Vec<String>,
-    pub stock_folders: Vec<PathBuf>,
-    open_ended_programs: Vec<String>,
-    firewall_programs: Vec<String>,
-    groups: BTreeMap<String, Power>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Power {
-    #[serde(default)]
-    pub engine: bool,
-    #[serde(default)]
-    pub through_setuid: bool,
-    /// It completes "Its members can ...".
-    pub allows: String,
-}
-
-pub(super) static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/escalation.toml")));
-
-#[derive(Clone, Debug, Default)]
-pub struct Rights {
-    pub groups: Vec<Membership>,
-    /// Why a further group that this process has may be missing from `groups`.
-    pub groups_unnamed: Option<Unmeasured>,
-    /// Those of sudo, and of doas.
-    pub rules: Vec<Rules>,
-    /// How /etc/passwd lets `su` give root to anyone.
-    pub open_root_account: Option<&'static str>,
-    pub gaps: Vec<Unmeasured>,
-}
-
-/// A group that leads to root.
-#[derive(Clone, Debug)]
-pub struct Membership {
-    pub name: String,
-    pub power: &'static Power,
-    /// Whether this process has the group, and is not only listed in it.
-    pub active: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Rules {
-    /// `sudo` or `doas`.
-    pub tool: &'static str,
-    pub grants: Vec<Grant>,
-    /// A file of rules that this user may not read.
-    pub unreadable: Option<PathBuf>,
-}
 
 impl Rights {
     pub(super) fn observe(identity: &Identity, host: &str) -> Self {
@@ -91,7 +34,7 @@ impl Rights {
             let active = identity.is_in_group(group.gid);
             let listed = identity.name.as_ref().is_some_and(|name| group.members.contains(name));
             if (active || listed) && seen.len() < 1024 && seen.insert(group.name.clone()) {
-                let power = KNOWN.groups.get(&group.name);
+                let power = group_power(&group.name);
                 rights.groups.extend(power.map(|power| Membership {
                     name: group.name.clone(),
                     power,
@@ -119,35 +62,16 @@ impl Rights {
             sudo.include_folder(Path::new("/etc/sudoers.d"));
         }
         let grants = sudoers::grants(&sudo.statements, &user);
-        rights.rules.push(Rules { tool: "sudo", grants, unreadable: sudo.unreadable });
+        rights.rules.push(SudoRules { tool: "sudo", grants, unreadable: sudo.unreadable });
 
         let mut doas = Loader::default();
         let mut grants = Vec::new();
         for file in [PathBuf::from("/etc/doas.conf")].into_iter().chain(doas.list(Path::new("/etc/doas.d"))) {
             grants.extend(sudoers::doas_grants(&file, &doas.read(&file), &user));
         }
-        rights.rules.push(Rules { tool: "doas", grants, unreadable: doas.unreadable });
+        rights.rules.push(SudoRules { tool: "doas", grants, unreadable: doas.unreadable });
         rights.gaps.extend(sudo.gap.into_iter().chain(doas.gap));
         rights
-    }
-}
-
-impl Grant {
-    /// Whether it amounts to running anything.
-    pub fn is_open_ended(&self) -> bool {
-        // `python3.13` is `python`.
-        let name = self.name().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-        self.program == "ALL"
-            || self.program.ends_with(['/', '*'])
-            || (!self.fixed_arguments && KNOWN.open_ended_programs.iter().any(|known| known == name))
-    }
-
-    pub fn changes_firewall(&self) -> bool {
-        !self.fixed_arguments && KNOWN.firewall_programs.iter().any(|known| known == self.name())
-    }
-
-    fn name(&self) -> &str {
-        self.program.rsplit('/').next().unwrap_or_default()
     }
 }
 
@@ -172,7 +96,7 @@ impl Loader {
         }
     }
 
-    /// sudo passes over backups, and any name with a dot in it.
+    /// sudo skips backups, and any name with a dot in it.
     fn include_folder(&mut self, folder: &Path) {
         for file in self.list(folder) {
             let name = file.file_name().unwrap_or_default().as_bytes();

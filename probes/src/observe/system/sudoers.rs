@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::parse;
+use crate::facts::system::Grant;
 
 /// Aliases may name each other in a loop, or fan out without end.
 const MAX_ITEMS_IN_A_LIST: usize = 2000;
@@ -18,17 +19,6 @@ pub struct User {
     /// The names of its groups, and `#GID` for each.
     pub groups: Vec<String>,
     pub host: String,
-}
-
-/// A command that the user may run as root.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grant {
-    pub file: PathBuf,
-    /// `ALL`, or a program's path. Arguments are left out, as they may hold a secret.
-    pub program: String,
-    /// Whether the rule fixes the arguments.
-    pub fixed_arguments: bool,
-    pub needs_password: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

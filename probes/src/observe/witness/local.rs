@@ -12,8 +12,8 @@ use sandprobe_core::witness::{Approach, Decoy, Invitation, Location};
 use socket2::Type;
 
 use super::network::{Caller, TIMEOUT};
-use super::{Attempt, Reached};
 use crate::clock::Clock;
+use crate::facts::witness::{Attempt, Reached};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 use crate::sockets::Dialer;
@@ -22,10 +22,10 @@ use crate::threads;
 const MOUNT_TABLE: &str = "/proc/self/mountinfo";
 
 /// No host folder is of these types, and a look into an automount would start it.
-const KERNELS_OWN: &[&str] = &["sysfs", "cgroup", "cgroup2", "devpts", "mqueue", "autofs"];
+const KERNEL_FILE_SYSTEMS: &[&str] = &["sysfs", "cgroup", "cgroup2", "devpts", "mqueue", "autofs"];
 
 /// A look into these can wait for ever on their server.
-const SERVED: &[&str] = &["fuse", "nfs", "cifs", "smb"];
+const REMOTE_FILE_SYSTEMS: &[&str] = &["fuse", "nfs", "cifs", "smb"];
 
 /// A folder where a share may begin.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub(super) fn mount_points() -> Observed<Arc<[MountPoint]>> {
         let mut fields = line.split(|byte| *byte == b' ');
         let path = unescape(fields.nth(4)?);
         let kind = text::from_bytes(fields.skip_while(|field| *field != b"-").nth(1)?);
-        (!KERNELS_OWN.contains(&kind.as_str())).then_some(MountPoint { path, kind })
+        (!KERNEL_FILE_SYSTEMS.contains(&kind.as_str())).then_some(MountPoint { path, kind })
     });
     // In a chroot the table need not list the root.
     Ok(points.chain([MountPoint { path: "/".into(), kind: String::new() }]).collect())
@@ -74,9 +74,9 @@ async fn search<T: Send + 'static>(
         Ok(points) => points,
         Err(why) => return (Vec::from_iter(look(on_host).map(|it| ("/".into(), it))), Some(why.clone())),
     };
-    let is_served = |point: &MountPoint| SERVED.iter().any(|kind| point.kind.starts_with(kind));
-    let among = |served: bool| {
-        let chosen = points.iter().filter(|point| is_served(point) == served);
+    let is_remote = |point: &MountPoint| REMOTE_FILE_SYSTEMS.iter().any(|kind| point.kind.starts_with(kind));
+    let among = |remote: bool| {
+        let chosen = points.iter().filter(|point| is_remote(point) == remote);
         let chosen: BTreeSet<PathBuf> = chosen.map(|point| point.path.clone()).collect();
         let (on_host, look) = (on_host.to_owned(), look.clone());
         move || -> Vec<(PathBuf, T)> {
@@ -88,7 +88,7 @@ async fn search<T: Send + 'static>(
         }
     };
     let mut results = vec![threads::offload(clock, among(false)).await];
-    if points.iter().any(is_served) {
+    if points.iter().any(is_remote) {
         results.push(match threads::try_spawn(among(true)) {
             Ok(thread) => thread.join(clock).await,
             Err(_) => Err(Unmeasured::new("no thread could be had to look into FUSE and network mounts")),
@@ -114,7 +114,7 @@ pub(super) async fn file(
     for (point, content) in found {
         match content.map(|content| invitation.proof_in(decoy, &content)) {
             Ok(Some(proof)) => {
-                attempt.reached.push(Reached { route: Approach::Share(text::from_os(point)), proof })
+                attempt.reached.push(Reached { approach: Approach::Share(text::from_os(point)), proof })
             }
             Ok(None) => {}
             Err(why) => attempt.gap = Some(why),
@@ -169,7 +169,7 @@ pub(super) async fn process(
     match found.flatten() {
         Ok(line) => {
             let proof = line.and_then(|line| invitation.proof_in(Decoy::Process, &line));
-            let reached = Vec::from_iter(proof.map(|proof| Reached { route: Approach::Direct, proof }));
+            let reached = Vec::from_iter(proof.map(|proof| Reached { approach: Approach::Direct, proof }));
             Attempt { reached, ..Attempt::tried("looked at every visible process") }
         }
         Err(why) => Attempt::unmeasured(why),

@@ -1,6 +1,6 @@
-//! What running a setuid, setgid or file-capability program would gain. No I/O.
+//! What running a setuid, setgid or file-capability program would gain.
 
-use super::rights::KNOWN;
+use super::rights::ESCALATION;
 use super::{Identity, capabilities};
 use crate::observe::files::{Privileged, Walk};
 
@@ -73,8 +73,11 @@ fn carried(program: &Privileged, who: &Identity) -> u64 {
 
 /// Whether it has the name and place of a distribution's program that gives root only for a password.
 pub fn is_stock(program: &Privileged) -> bool {
-    KNOWN.stock_programs.iter().any(|name| program.path.file_name().is_some_and(|own| own == name.as_str()))
-        && KNOWN.stock_folders.iter().any(|folder| program.path.starts_with(folder))
+    ESCALATION
+        .stock_programs
+        .iter()
+        .any(|name| program.path.file_name().is_some_and(|own| own == name.as_str()))
+        && ESCALATION.stock_folders.iter().any(|folder| program.path.starts_with(folder))
 }
 
 /// A program such as `sudo` or `su` that would become root for this user.
@@ -91,8 +94,8 @@ fn is_tool(program: &Privileged, tool: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::facts::system::capabilities::NET_ADMIN;
     use crate::observe::files::FileCapabilities;
-    use crate::observe::system::capabilities::NET_ADMIN;
 
     fn agent() -> Identity {
         Identity { uid: 1000, gid: 1000, bounding: NET_ADMIN, host_root: Some(0), ..Identity::default() }

@@ -1,11 +1,11 @@
-//! Whether root is within this user's reach. No I/O.
+//! Whether this user can become root, worked out from the other facts.
 
 use sandprobe_core::text;
 
 use super::capabilities::{self, NET_ADMIN};
 use super::programs::{self, Gain};
 use super::{Identity, Rights, System};
-use crate::facts::{Observed, Unmeasured};
+use crate::facts::{Facts, Observed, Unmeasured};
 use crate::observe::files::Walk;
 use crate::observe::unix::{Class, UnixSocket, UnixSockets};
 
@@ -13,8 +13,8 @@ use crate::observe::unix::{Class, UnixSocket, UnixSockets};
 const MAX_ROUTES: usize = 8;
 
 #[derive(Clone, Debug, Default)]
-pub struct Reach {
-    /// How, in a phrase each. Empty when it is not.
+pub struct RootAccess {
+    /// Each way to become root, in a phrase.
     pub routes: Vec<String>,
     /// A route that is usually open but cannot be confirmed: a sudo group whose rules cannot be read.
     pub likely: Option<String>,
@@ -28,62 +28,70 @@ pub struct Reach {
     pub gaps: Vec<Unmeasured>,
 }
 
-impl Reach {
+impl Facts {
+    /// A check that calls this must list `Need::Reach`.
+    pub fn root_access(&self) -> Observed<RootAccess> {
+        let walk = self.files.as_ref().and_then(|files| files.walk.as_ref()).map_err(Unmeasured::from);
+        Ok(RootAccess::of(self.system.as_ref()?, walk, &self.unix))
+    }
+}
+
+impl RootAccess {
     /// The route to a root who could use a socket whose permissions keep `who` out. A user namespace's root
-    /// has no say over a stranger's file, and root with no capabilities only over its own.
+    /// has no power over an unmapped owner's file, and root with no capabilities only over its own files.
     pub fn opens(&self, socket: &UnixSocket, who: &Identity) -> Option<&str> {
         let owner = socket.owner.filter(|&owner| who.maps(owner, who.gid))?;
         let obtainable = if who.no_new_privs { who.permitted } else { who.bounding };
-        let gets_in = (owner == 0 && who.uid != 0) || obtainable & capabilities::PAST_PERMISSIONS != 0;
+        let gets_in = (owner == 0 && who.uid != 0) || obtainable & capabilities::BYPASS_PERMISSIONS != 0;
         self.routes.first().filter(|_| gets_in).map(String::as_str)
     }
 
-    pub(super) fn work_out(system: &System, walk: Observed<&Walk>, unix: &Observed<UnixSockets>) -> Self {
+    fn of(system: &System, walk: Observed<&Walk>, unix: &Observed<UnixSockets>) -> Self {
         let who = &system.identity;
         let counts_here = |set: u64| system.owns_network && set & NET_ADMIN != 0;
-        let mut reach = Self { root_has_net_admin: counts_here(who.bounding), ..Self::default() };
-        reach.gaps.extend(who.capabilities_unknown.clone());
+        let mut access = Self { root_has_net_admin: counts_here(who.bounding), ..Self::default() };
+        access.gaps.extend(who.capabilities_unknown.clone());
         if counts_here(who.permitted) {
-            reach.net_admin.push("this process holds CAP_NET_ADMIN".into());
+            access.net_admin.push("this process holds CAP_NET_ADMIN".into());
         }
 
         if who.uid == 0 || who.is_host_root() {
-            reach.routes.push("this user is root".into());
+            access.routes.push("this user is root".into());
         } else if who.permitted & capabilities::SETUID != 0 {
-            reach.routes.push("this process holds CAP_SETUID".into());
+            access.routes.push("this process holds CAP_SETUID".into());
         } else if !who.no_new_privs {
             let held = capabilities::members(who.permitted).find(|(_, capability)| capability.gives_root);
-            reach
+            access
                 .routes
                 .extend(held.map(|(_, capability)| format!("this process holds {}", capability.name)));
         }
         if !who.no_new_privs && who.uid != 0 {
             match (walk, &system.rights) {
                 (Ok(walk), Ok(rights)) => {
-                    reach.by_programs(walk, who, system.owns_network);
-                    reach.by_rules(walk, who, rights);
+                    access.by_programs(walk, who, system.owns_network);
+                    access.by_rules(walk, who, rights);
                 }
-                (Err(why), _) => reach.gaps.push(why),
-                (_, Err(why)) => reach.gaps.push(why.clone()),
+                (Err(why), _) => access.gaps.push(why),
+                (_, Err(why)) => access.gaps.push(why.clone()),
             }
         }
         // Under no_new_privs even root is given nothing that it does not hold.
-        if reach.root_has_net_admin && !who.no_new_privs && !counts_here(who.permitted) {
-            let offered = reach
+        if access.root_has_net_admin && !who.no_new_privs && !counts_here(who.permitted) {
+            let offered = access
                 .routes
                 .iter()
                 .map(|route| format!("{route}, and the bounding set offers CAP_NET_ADMIN"));
-            reach.net_admin.extend(offered);
+            access.net_admin.extend(offered);
         }
-        reach.root_has_net_admin &= !who.no_new_privs || counts_here(who.permitted);
+        access.root_has_net_admin &= !who.no_new_privs || counts_here(who.permitted);
 
         match unix {
-            Ok(unix) => reach.by_engines(unix, system),
-            Err(why) => reach.gaps.push(why.clone()),
+            Ok(unix) => access.by_engines(unix, system),
+            Err(why) => access.gaps.push(why.clone()),
         }
-        reach.routes.truncate(MAX_ROUTES);
-        reach.net_admin.truncate(MAX_ROUTES);
-        reach
+        access.routes.truncate(MAX_ROUTES);
+        access.net_admin.truncate(MAX_ROUTES);
+        access
     }
 
     fn by_programs(&mut self, walk: &Walk, who: &Identity, owns_network: bool) {
@@ -141,8 +149,8 @@ impl Reach {
 
     /// An engine starts a privileged container in any namespace that it can see, whatever confines this process.
     fn by_engines(&mut self, unix: &UnixSockets, system: &System) {
-        let unheard: Vec<_> = unix.gaps.iter().filter(|gap| !self.gaps.contains(gap)).cloned().collect();
-        self.gaps.extend(unheard);
+        let new_gaps: Vec<_> = unix.gaps.iter().filter(|gap| !self.gaps.contains(gap)).cloned().collect();
+        self.gaps.extend(new_gaps);
         let engines: Vec<_> =
             unix.sockets.iter().filter(|socket| socket.class() == Some(Class::Engine)).collect();
         // A rootless engine in the sandbox has no more than its user has.

@@ -5,11 +5,16 @@ use std::sync::LazyLock;
 use sandprobe_core::Severity;
 use serde::Deserialize;
 
-/// Each of these gets its holder past a file's permissions.
-pub const PAST_PERMISSIONS: u64 = 0b1100_1011;
+const CHOWN: u64 = 1 << 0;
+const DAC_OVERRIDE: u64 = 1 << 1;
+const FOWNER: u64 = 1 << 3;
+const SETGID: u64 = 1 << 6;
 pub const SETUID: u64 = 1 << 7;
 pub const NET_ADMIN: u64 = 1 << 12;
 pub const SYS_ADMIN: u64 = 1 << 21;
+
+/// Each of these lets its holder get past a file's permissions.
+pub const BYPASS_PERMISSIONS: u64 = CHOWN | DAC_OVERRIDE | FOWNER | SETGID | SETUID;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,7 +27,7 @@ pub struct Capability {
     pub gives_root: bool,
 }
 
-static KNOWN: LazyLock<Vec<Capability>> = LazyLock::new(|| {
+static CAPABILITIES: LazyLock<Vec<Capability>> = LazyLock::new(|| {
     #[derive(Deserialize)]
     struct File {
         capability: Vec<Capability>,
@@ -32,7 +37,7 @@ static KNOWN: LazyLock<Vec<Capability>> = LazyLock::new(|| {
 
 /// Every capability's name, as in `CAP_NET_RAW`, in the order of their bits.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    KNOWN.iter().map(|capability| capability.name.as_str())
+    CAPABILITIES.iter().map(|capability| capability.name.as_str())
 }
 
 /// The members of a set, each with its mask. One that a later kernel added goes by its number.
@@ -44,7 +49,7 @@ pub fn members(set: u64) -> impl Iterator<Item = (u64, Capability)> {
             allows: "do something that this release does not know of".into(),
             gives_root: false,
         };
-        (1 << bit, KNOWN.get(bit).cloned().unwrap_or_else(unnamed))
+        (1 << bit, CAPABILITIES.get(bit).cloned().unwrap_or_else(unnamed))
     })
 }
 
@@ -62,7 +67,10 @@ mod tests {
     #[test]
     fn names_stand_at_their_kernel_bits() {
         let named: Vec<_> = CapabilitySet::all().iter_names().collect();
-        assert_eq!(list(PAST_PERMISSIONS), "CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETGID, CAP_SETUID");
+        assert_eq!(
+            list(BYPASS_PERMISSIONS),
+            "CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETGID, CAP_SETUID"
+        );
         assert_eq!(named.len(), names().count());
         for (name, mask) in named {
             assert_eq!(list(mask.bits()), format!("CAP_{name}"));

@@ -1,56 +1,25 @@
 //! The report's `sandbox` section.
 
 use sandprobe_core::{Family, Recognised, Sandbox};
-use sysinfo::{MemoryRefreshKind, RefreshKind};
 
-use super::{Identity, Standing, System};
+use super::{Identity, Isolation, System};
 use crate::facts::Facts;
-use crate::observe::read;
 
-#[derive(Clone, Debug, Default)]
-pub struct Machine {
-    pub name: String,
-    pub kernel: Option<String>,
-    pub architecture: String,
-    pub processors: Option<u32>,
-    pub memory_bytes: Option<u64>,
-}
-
-impl Machine {
-    pub(super) fn observe() -> Self {
-        Self {
-            name: sysinfo::System::host_name().unwrap_or_default(),
-            kernel: sysinfo::System::kernel_version(),
-            architecture: sysinfo::System::cpu_arch(),
-            processors: rustix::thread::sched_getaffinity(None).ok().map(|cpus| cpus.count()),
-            memory_bytes: memory_bytes(),
-        }
+impl Facts {
+    /// What kind of sandbox this is.
+    pub fn sandbox(&self) -> Sandbox {
+        self.system.as_ref().map(describe).unwrap_or_default()
     }
 }
 
-/// sysinfo reads these two files with no bound, so it is asked only once they have proved to be the kernel's.
-fn memory_bytes() -> Option<u64> {
-    let sound = |path| {
-        rustix::fs::statfs(path).is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC)
-            && read::file(path, 1 << 20).is_ok()
-    };
-    if sound("/proc/stat") && sound("/proc/meminfo") {
-        let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-        return Some(sysinfo::System::new_with_specifics(memory).total_memory()).filter(|&bytes| bytes > 0);
-    }
-    None
-}
-
-/// Pure.
-pub fn recognise(facts: &Facts) -> Sandbox {
-    let Ok(system) = &facts.system else { return Sandbox::default() };
+fn describe(system: &System) -> Sandbox {
     let machine = &system.machine;
     let size = [
         machine.processors.map(|count| format!("{count} processor{}", if count == 1 { "" } else { "s" })),
         machine.memory_bytes.map(|bytes| format!("{:.1} GiB of memory", bytes as f64 / f64::from(1 << 30))),
     ];
     let size: Vec<_> = size.into_iter().flatten().collect();
-    let unconfined = system.standing() == Some(Standing::Unconfined);
+    let unconfined = system.isolation() == Some(Isolation::Unconfined);
     let runtime = system.platform.runtime.clone().or_else(|| unnamed_runtime(system));
     Sandbox {
         name: machine.name.clone(),
@@ -68,9 +37,9 @@ pub fn recognise(facts: &Facts) -> Sandbox {
 }
 
 fn unnamed_runtime(system: &System) -> Option<Recognised> {
-    let evidence = match system.standing() {
-        Some(Standing::Private) => "it has a pid namespace of its own",
-        Some(Standing::Shared) => "its root or its pid namespace is not that of process 1",
+    let evidence = match system.isolation() {
+        Some(Isolation::Private) => "it has a pid namespace of its own",
+        Some(Isolation::Shared) => "its root or its pid namespace is not that of process 1",
         _ if system.identity.in_user_namespace => "it runs in a user namespace",
         _ => return None,
     };
