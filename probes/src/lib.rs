@@ -6,7 +6,10 @@ pub mod checks;
 pub mod clock;
 pub mod facts;
 pub mod failure;
+#[cfg(test)]
+mod layout;
 pub mod observe;
+mod observed;
 pub mod protocols;
 pub mod sockets;
 #[allow(unsafe_code)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use crate::clock::Clock;
-use crate::facts::{Observed, Unmeasured};
+use crate::observed::{Observed, Unmeasured};
 
 /// Small, because an address-space limit counts every stack.
 const STACK: usize = 512 * 1024;

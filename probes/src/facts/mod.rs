@@ -2,7 +2,6 @@
 
 mod need;
 pub mod net;
-mod observed;
 pub mod system;
 pub mod witness;
 
@@ -10,8 +9,8 @@ use std::sync::Arc;
 
 use sandprobe_core::plan::Plan;
 
+pub use crate::observed::{Observed, Unmeasured};
 pub use need::{Need, Needs};
-pub use observed::{Observed, Unmeasured};
 
 use crate::observe::{files, unix};
 
