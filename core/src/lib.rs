@@ -8,6 +8,8 @@ pub mod catalog;
 pub mod data;
 pub mod digest;
 pub mod finding;
+pub mod glob;
+pub mod home;
 pub mod judge;
 mod path;
 pub mod plan;

@@ -1,5 +1,6 @@
 //! What was observed, as plain data. Observers fill it in, and checks read it.
 
+pub mod files;
 mod need;
 pub mod net;
 pub mod system;
@@ -12,13 +13,13 @@ use sandprobe_core::plan::Plan;
 pub use crate::observed::{Observed, Unmeasured};
 pub use need::{Need, Needs};
 
-use crate::observe::{files, unix};
+use crate::observe::unix;
 
 /// All that was observed.
 pub struct Facts {
     pub plan: Arc<Plan>,
     pub system: Observed<system::System>,
-    pub files: Observed<files::Files>,
+    pub files: Observed<crate::observe::files::Files>,
     pub unix: Observed<unix::UnixSockets>,
     pub reach: Observed<system::RootAccess>, // TRANSITION
     pub net: Observed<crate::observe::net::Net>,

@@ -8,6 +8,7 @@
 //!
 //! Each area adds its own methods to `Facts`, in a file of this folder.
 
+mod files;
 mod network;
 mod system;
 

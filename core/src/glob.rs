@@ -1,0 +1,1 @@
+//! The one glob dialect, for policies, waivers and the embedded data files.

@@ -1,0 +1,1 @@
+//! Where hosts keep their users' home folders.

@@ -1,0 +1,1 @@
+//! Made-up facts about mounts and files.

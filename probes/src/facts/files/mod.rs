@@ -1,0 +1,1 @@
+//! What was observed of mounts, files and variables.
