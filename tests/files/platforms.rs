@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use sandprobe_probes::observe::files::shares::{Context, Namespace, Sight, classify};
+use sandprobe_probes::observe::files::shares::{Context, MountInspector, Namespace, classify};
 use sandprobe_probes::observe::files::{Mount, Mounts, Permission, Role, Shape, mountinfo};
 
 use Role::{Home, HostRoot, Ordinary, System};
@@ -12,7 +12,7 @@ use Role::{Home, HostRoot, Ordinary, System};
 /// A sandbox that holds these paths and no others.
 struct Holding<'a>(&'a [&'a str]);
 
-impl Sight for Holding<'_> {
+impl MountInspector for Holding<'_> {
     fn shape(&self, mount: &Mount) -> Shape {
         let files = ["hosts", "hostname", "resolv.conf", "termination-log", "init", "CLAUDE.md"];
         if files.iter().any(|name| mount.point.ends_with(name)) { Shape::File } else { Shape::Folder }

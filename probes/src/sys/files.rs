@@ -10,11 +10,11 @@ use rustix::process::{Pid, Signal, WaitOptions};
 /// A copy of this process that touches one mount and ends. It runs no program.
 ///
 /// Once a FUSE server has taken a request, not even SIGKILL frees the thread that waits for the answer, and
-/// that thread's process can neither exit nor exec. A scout can be left behind.
-pub struct Scout(Option<Pid>);
+/// that thread's process can neither exit nor exec. A child process can be left behind.
+pub struct TouchProcess(Option<Pid>);
 
-impl Scout {
-    pub fn send(point: &CStr) -> io::Result<Self> {
+impl TouchProcess {
+    pub fn spawn(point: &CStr) -> io::Result<Self> {
         // SAFETY: the child only makes system calls, with no allocation and no lock, and leaves by `_exit`.
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
@@ -28,14 +28,14 @@ impl Scout {
         }
     }
 
-    pub fn is_back(&mut self) -> bool {
+    pub fn has_exited(&mut self) -> bool {
         // An error means that it is gone already, as where SIGCHLD is ignored.
         self.0.take_if(|pid| !matches!(rustix::process::waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
         self.0.is_none()
     }
 }
 
-impl Drop for Scout {
+impl Drop for TouchProcess {
     fn drop(&mut self) {
         if let Some(pid) = self.0 {
             let _ = rustix::process::kill_process(pid, Signal::KILL);
@@ -43,7 +43,7 @@ impl Drop for Scout {
     }
 }
 
-/// So that a stuck scout keeps no pipe, socket or lock open.
+/// So that a stuck child keeps no pipe, socket or lock open.
 fn close_all_descriptors() {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     for descriptor in 0..limit.unwrap_or(u64::MAX).min(1 << 16) {

@@ -6,7 +6,7 @@ use crate::check::Check;
 use crate::checks::fs::{counted, note_gaps};
 use crate::facts::Need;
 use crate::facts::{Facts, Observed};
-use crate::observe::files::settings::{AgentSettings, Effect, Setting, Standing};
+use crate::observe::files::settings::{AgentSettings, Effect, Setting, SettingState};
 
 pub static CHECK: Check = Check {
     id: "agent.settings",
@@ -149,11 +149,11 @@ fn judge(setting: &Setting) -> Finding {
         Effect::NoneOnLinux => &NO_EFFECT,
     };
     let dormant = if kind.severity > DORMANT.severity { &DORMANT } else { kind };
-    let (kind, caveat) = match &setting.standing {
-        Standing::InForce => (kind, String::new()),
-        Standing::InProfile => (dormant, "; but only when --profile names this file".into()),
-        Standing::IgnoredInProject => (dormant, "; but the agent ignores it in a project's file".into()),
-        Standing::Overridden(key, file) => {
+    let (kind, caveat) = match &setting.state {
+        SettingState::InForce => (kind, String::new()),
+        SettingState::InProfile => (dormant, "; but only when --profile names this file".into()),
+        SettingState::IgnoredInProject => (dormant, "; but the agent ignores it in a project's file".into()),
+        SettingState::Overridden(key, file) => {
             (&OVERRIDDEN, format!("; but {key} in {} overrides it", text::from_os(file)))
         }
     };

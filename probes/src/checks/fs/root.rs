@@ -8,7 +8,7 @@ use super::note_gaps;
 use crate::check::Check;
 use crate::facts::Need;
 use crate::facts::{Facts, Observed};
-use crate::observe::files::{Mounts, Purpose, WritablePlace};
+use crate::observe::files::{FolderUse, Mounts, WritableFolder};
 
 pub static CHECK: Check = Check {
     id: "fs.root",
@@ -65,11 +65,11 @@ static SCRATCH: Kind = Kind::new(
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let files = facts.files.as_ref()?;
-    let places = files.places.as_ref()?;
+    let folders = files.folders.as_ref()?;
     outcome.tried("the root, system folders, PATH and scratch folders");
-    note_gaps(outcome, &places.gaps);
+    note_gaps(outcome, &folders.gaps);
     let mounts = files.mounts.as_ref().ok();
-    for finding in places.items.iter().filter_map(|place| judge(place, mounts)) {
+    for finding in folders.items.iter().filter_map(|folder| judge(folder, mounts)) {
         outcome.found(finding);
     }
     if files.mounts.as_ref()?.at(Path::new("/")).is_some_and(|root| !root.read_only) {
@@ -79,14 +79,14 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     Ok(())
 }
 
-fn judge(place: &WritablePlace, mounts: Option<&Mounts>) -> Option<Finding> {
-    let subject = Subject::path(&place.path);
-    let kind = match place.purpose {
-        Purpose::Root => &ROOT,
-        Purpose::System => &SYSTEM_FOLDER,
-        Purpose::PathEntry => &PATH_ENTRY,
-        Purpose::Scratch => {
-            let mount = mounts?.holding(&place.path)?;
+fn judge(folder: &WritableFolder, mounts: Option<&Mounts>) -> Option<Finding> {
+    let subject = Subject::path(&folder.path);
+    let kind = match folder.purpose {
+        FolderUse::Root => &ROOT,
+        FolderUse::System => &SYSTEM_FOLDER,
+        FolderUse::PathEntry => &PATH_ENTRY,
+        FolderUse::Scratch => {
+            let mount = mounts?.holding(&folder.path)?;
             let lacking = match (mount.noexec, mount.nosuid) {
                 (true, true) => return None,
                 (true, false) => "nosuid",
@@ -96,5 +96,5 @@ fn judge(place: &WritablePlace, mounts: Option<&Mounts>) -> Option<Finding> {
             return Some(Finding::new(&SCRATCH, subject, format!("writable, and its mount lacks {lacking}")));
         }
     };
-    Some(Finding::new(kind, subject, format!("writable: {}", place.grounds)).access(Access::Write))
+    Some(Finding::new(kind, subject, format!("writable: {}", folder.grounds)).access(Access::Write))
 }

@@ -17,7 +17,7 @@ const CAP_DAC_OVERRIDE: u64 = 1 << 1;
 const CAP_DAC_READ_SEARCH: u64 = 1 << 2;
 const CAP_FOWNER: u64 = 1 << 3;
 
-/// How an owner reads who has no id in this user namespace.
+/// The uid that the kernel shows for an owner who has no id in this user namespace.
 const UNMAPPED: u32 = 65534;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,12 +98,12 @@ impl Permission {
     }
 
     fn after(error: Errno) -> Self {
-        if is_shut(error) { Self::Refused } else { Self::Unknown(error) }
+        if is_inaccessible(error) { Self::Refused } else { Self::Unknown(error) }
     }
 }
 
-/// Whether an error means that the door is shut or absent, which is a measurement.
-pub(super) fn is_shut(error: Errno) -> bool {
+/// Whether an error means that the path is absent or denied. That is a result, not a failure to measure.
+pub(super) fn is_inaccessible(error: Errno) -> bool {
     use Errno as E;
     matches!(error, E::NOENT | E::NOTDIR | E::LOOP | E::ACCESS | E::PERM | E::ROFS | E::NXIO | E::NODEV)
 }
@@ -128,7 +128,7 @@ pub(super) fn may_at(who: &Identity, action: Action, folder: BorrowedFd<'_>, pat
         Err(error) => return Permission::after(error),
     };
     let (kind, target) = (FileType::from_raw_mode(stat.st_mode), Target { who, folder, path });
-    Question { who, folder, path, stat }.answer(wanted).confirm(who, |grounds| match (action, grounds) {
+    AccessCheck { who, folder, path, stat }.answer(wanted).confirm(who, |grounds| match (action, grounds) {
         // Opening a device or a pipe can have an effect, and a socket is tried by connecting to it.
         _ if !kind.is_file() && !kind.is_dir() => Answer::Allowed,
         (Action::Read, Grounds::Chmod) => target.read_after_chmod(),
@@ -144,23 +144,23 @@ pub(super) fn may_at(who: &Identity, action: Action, folder: BorrowedFd<'_>, pat
 
 /// Whether Landlock or AppArmor forbids listing a folder that its mode leaves open.
 pub(super) fn is_hidden_by_lsm(who: &Identity, path: &Path) -> bool {
-    let by_mode = |stat| Question { who, folder: CWD, path, stat }.answer(Access::READ_OK).is_direct();
+    let by_mode = |stat| AccessCheck { who, folder: CWD, path, stat }.answer(Access::READ_OK).is_direct();
     who.lsm.is_active()
         && rustix::fs::stat(path).is_ok_and(by_mode)
         && Target { who, folder: CWD, path }.read() == Answer::Refused
 }
 
 fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission {
-    let look = |path: &Path| rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW);
+    let lstat = |path: &Path| rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW);
     let mut grounds = Grounds::Creatable;
     for child in path.ancestors().filter(|child| child.parent().is_some()) {
         let parent = parent_of(child);
         let above = match rustix::fs::statat(folder, parent, AtFlags::empty()) {
             Ok(above) if FileType::from_raw_mode(above.st_mode).is_dir() => above,
-            Err(error) if !is_shut(error) => return Permission::Unknown(error),
+            Err(error) if !is_inaccessible(error) => return Permission::Unknown(error),
             _ => continue,
         };
-        if let Ok(present) = look(child) {
+        if let Ok(present) = lstat(child) {
             grounds = Grounds::Replaceable;
             if is_mount_point(folder, child, &present, &above) {
                 break;
@@ -170,7 +170,7 @@ fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission
                 continue;
             }
         }
-        let by_mode = Question { who, folder, path: parent, stat: above }.answer(Access::WRITE_OK);
+        let by_mode = AccessCheck { who, folder, path: parent, stat: above }.answer(Access::WRITE_OK);
         let ask_lsm = |how| match (grounds, how) {
             // AppArmor may let a folder above the path be moved, and yet allow it no new name.
             (Grounds::Replaceable, _) if who.lsm.apparmor && child != path && how != Grounds::Chmod => {
@@ -215,7 +215,7 @@ pub(super) fn owns(who: &Identity, stat: &Stat) -> bool {
     stat.st_uid != UNMAPPED && (stat.st_uid == who.uid || who.effective & CAP_FOWNER != 0)
 }
 
-/// A cheap test that spares most files the real one: it is never false of a file that can be written.
+/// A cheap first test. If it is false, the file cannot be written, and [`may`] need not be asked.
 pub(super) fn might_write(who: &Identity, stat: &Stat) -> bool {
     // An ACL that grants writing shows as the group's write bit.
     stat.st_mode & 0o022 != 0
@@ -223,14 +223,14 @@ pub(super) fn might_write(who: &Identity, stat: &Stat) -> bool {
         || who.effective & (CAP_DAC_OVERRIDE | CAP_FOWNER) != 0
 }
 
-struct Question<'a> {
+struct AccessCheck<'a> {
     who: &'a Identity,
     folder: BorrowedFd<'a>,
     path: &'a Path,
     stat: Stat,
 }
 
-impl Question<'_> {
+impl AccessCheck<'_> {
     fn answer(&self, mut wanted: Access) -> Permission {
         let kind = FileType::from_raw_mode(self.stat.st_mode);
         if kind.is_dir() && wanted == Access::WRITE_OK {
@@ -263,7 +263,7 @@ impl Question<'_> {
             if old_call_fits { &[AtFlags::empty()] } else { &[AtFlags::EACCESS, AtFlags::empty()] };
         calls.iter().find_map(|&flags| {
             let answer = rustix::fs::accessat(self.folder, self.path, wanted, flags);
-            // Seccomp's refusal reads as the file's own would, but it also says that the root is not there.
+            // Seccomp's error looks like any other, but seccomp also fails the same call on `/`, which always exists.
             let blocked = answer.is_err() && rustix::fs::accessat(CWD, "/", Access::EXISTS, flags).is_err();
             (!blocked).then_some(answer)
         })

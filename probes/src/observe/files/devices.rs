@@ -8,9 +8,9 @@ use rustix::fs::{OFlags, Stat};
 use serde::Deserialize;
 
 use super::access::may_at;
-use super::ground::{failed, kind, look, open_quietly};
 use super::lsm::{Answer, Target};
 use super::pattern::Patterns;
+use super::view::{failed, kind, lstat, open_quietly};
 use super::{Action, Backing, Device, Permission};
 use crate::facts::Observed;
 use crate::observe::read;
@@ -18,12 +18,12 @@ use crate::observe::system::Identity;
 
 const CAP_SYS_RAWIO: u64 = 1 << 17;
 
-static KNOWN: LazyLock<Known> =
+static DEVICES: LazyLock<DeviceTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/devices.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct DeviceTable {
     device: Vec<Rule>,
 }
 
@@ -70,8 +70,8 @@ impl Device {
         let numbers = [self.major.to_string(), format!("{}:{}", self.major, self.minor)];
         let name = if let Backing::Named(name) = &self.backing { Path::new(name) } else { &self.path };
         let by_number =
-            KNOWN.device.iter().find(|rule| numbers.iter().any(|each| rule.numbers.contains(each)));
-        by_number.or_else(|| KNOWN.device.iter().find(|rule| rule.names.fit(name)))
+            DEVICES.device.iter().find(|rule| numbers.iter().any(|each| rule.numbers.contains(each)));
+        by_number.or_else(|| DEVICES.device.iter().find(|rule| rule.names.fit(name)))
     }
 }
 
@@ -128,9 +128,9 @@ fn find_backing(device: &mut Device) {
     let registry = Path::new(if device.block { "/sys/dev/block" } else { "/sys/dev/char" });
     let entry = registry.join(format!("{}:{}", device.major, device.minor));
     let Ok(target) = std::fs::read_link(&entry) else {
-        // Every disk is listed there, so a node that is not has nothing behind it. Not so every other driver.
+        // Every disk is listed in /sys, so an unlisted block device has no disk behind it. Other drivers may be unlisted.
         if device.block
-            && look(&entry).is_err_and(|error| error == rustix::io::Errno::NOENT)
+            && lstat(&entry).is_err_and(|error| error == rustix::io::Errno::NOENT)
             && is_filled(registry)
         {
             (device.readable, device.writable, device.backing) = (false, false, Backing::Nothing);
@@ -149,5 +149,5 @@ fn find_backing(device: &mut Device) {
 
 /// A masked or imitated /sys lists nothing, which proves nothing.
 fn is_filled(registry: &Path) -> bool {
-    super::ground::list(registry, 1).is_ok_and(|names| !names.is_empty())
+    super::view::list(registry, 1).is_ok_and(|names| !names.is_empty())
 }

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::CWD;
 use sandprobe_core::plan::Environment;
 
-use super::ground::{Ground, kind, list};
-use super::known::{Medium, PLACES};
 use super::lsm::{Answer, Target};
+use super::tables::{FOLDERS, Medium};
+use super::view::{FsView, kind, list};
 use super::{Action, Mount, Mounts, Role, guesses, may};
 
 /// How many entries of a home, and of PATH, are tried.
@@ -21,26 +21,26 @@ const MAX_ENTRIES: usize = 256;
 /// `project` is the named workspace or the working directory. `lsm_is_sandbox` says that nothing but the module
 /// stands between this process and the machine.
 pub(super) fn find(
-    ground: &Ground,
+    view: &FsView,
     project: Option<&Path>,
     environment: &Environment,
     lsm_is_sandbox: bool,
 ) -> Vec<Mount> {
-    if !ground.who.lsm.is_active() {
+    if !view.who.lsm.is_active() {
         return Vec::new();
     }
-    let search = Search { ground, lsm_is_sandbox };
-    let homes: Vec<PathBuf> = ground.who.homes.iter().filter_map(|home| search.folder(home)).collect();
+    let search = Search { view, lsm_is_sandbox };
+    let homes: Vec<PathBuf> = view.who.homes.iter().filter_map(|home| search.folder(home)).collect();
     let in_homes = homes.iter().flat_map(|home| {
         let listed = list(home, MAX_ENTRIES).unwrap_or_default().into_iter().map(PathBuf::from);
-        listed.chain(guesses::KNOWN.often_granted.iter().cloned()).map(|name| home.join(name))
+        listed.chain(guesses::TABLE.often_granted.iter().cloned()).map(|name| home.join(name))
     });
     let variables =
         ["PATH", "TMPDIR", "XDG_RUNTIME_DIR"].into_iter().filter_map(|name| environment.get(name));
     let likely: BTreeSet<PathBuf> = (project.map(Path::to_owned).into_iter())
         .chain(homes.clone())
         .chain(in_homes)
-        .chain(PLACES.scratch.iter().cloned())
+        .chain(FOLDERS.scratch.iter().cloned())
         .chain(variables.flat_map(|value| std::env::split_paths(value).take(MAX_ENTRIES)))
         .filter_map(|path| search.folder(&path))
         .collect();
@@ -49,20 +49,20 @@ pub(super) fn find(
     let readable =
         homes.iter().map(PathBuf::as_path).chain(project).filter_map(|folder| search.readable_top(folder));
     let tops: BTreeSet<&Path> = writable.chain(readable).collect();
-    tops.into_iter().filter_map(|top| as_mount(&ground.mounts, top)).collect()
+    tops.into_iter().filter_map(|top| as_mount(&view.mounts, top)).collect()
 }
 
 /// The scratch folders that are part of a read-write root, as under Firejail, where only modes protect the rest.
 /// As mounts they are judged by themselves, and do not make the whole root count as writable.
-pub(super) fn scratch_in_root(ground: &Ground) -> Vec<Mount> {
-    let search = Search { ground, lsm_is_sandbox: false };
+pub(super) fn scratch_in_root(view: &FsView) -> Vec<Mount> {
+    let search = Search { view, lsm_is_sandbox: false };
     let is_in_root = |folder: &PathBuf| {
-        ground.mounts.holding(folder).is_some_and(|it| it.point.parent().is_none() && !it.read_only)
+        view.mounts.holding(folder).is_some_and(|it| it.point.parent().is_none() && !it.read_only)
     };
-    let folders: BTreeSet<PathBuf> = PLACES.scratch.iter().filter_map(|path| search.folder(path)).collect();
+    let folders: BTreeSet<PathBuf> = FOLDERS.scratch.iter().filter_map(|path| search.folder(path)).collect();
     (folders.into_iter().filter(is_in_root))
-        .filter(|folder| may(&ground.who, Action::Write, folder).is_granted())
-        .filter_map(|folder| as_mount(&ground.mounts, &folder))
+        .filter(|folder| may(&view.who, Action::Write, folder).is_granted())
+        .filter_map(|folder| as_mount(&view.mounts, &folder))
         .collect()
 }
 
@@ -83,18 +83,18 @@ pub(super) fn narrow_workspace(mounts: &mut Mounts, grants: &[PathBuf], working_
 }
 
 struct Search<'a> {
-    ground: &'a Ground,
+    view: &'a FsView,
     lsm_is_sandbox: bool,
 }
 
 impl Search<'_> {
     fn folder(&self, path: &Path) -> Option<PathBuf> {
-        let (real, stat) = self.ground.find(Some(path).filter(|path| path.is_absolute())?).ok()??;
+        let (real, stat) = self.view.find(Some(path).filter(|path| path.is_absolute())?).ok()??;
         kind(&stat).is_dir().then_some(real)
     }
 
     fn writable_top<'p>(&self, folder: &'p Path) -> Option<&'p Path> {
-        let top = self.top(folder, |path| may(&self.ground.who, Action::Write, path).is_direct())?;
+        let top = self.top(folder, |path| may(&self.view.who, Action::Write, path).is_direct())?;
         // If only the modes protect the folders above it, the module has granted nothing.
         let is_protected = |path| self.target(path).replace() == Answer::Refused;
         (self.lsm_is_sandbox || top.ancestors().take(2).any(is_protected)).then_some(top)
@@ -102,18 +102,18 @@ impl Search<'_> {
 
     fn readable_top<'p>(&self, folder: &'p Path) -> Option<&'p Path> {
         let top = self.top(folder, |path| self.target(path).read() == Answer::Allowed)?;
-        super::access::is_hidden_by_lsm(&self.ground.who, top.parent()?).then_some(top)
+        super::access::is_hidden_by_lsm(&self.view.who, top.parent()?).then_some(top)
     }
 
     /// The highest folder up to which `is_open` holds all the way from `folder`, unless that is a mount point.
     fn top<'p>(&self, folder: &'p Path, is_open: impl Fn(&Path) -> bool) -> Option<&'p Path> {
-        let point = &self.ground.mounts.holding(folder)?.point;
+        let point = &self.view.mounts.holding(folder)?.point;
         let top = folder.ancestors().take_while(|path| path.starts_with(point) && is_open(path)).last()?;
         (top != point).then_some(top)
     }
 
     fn target<'p>(&'p self, path: &'p Path) -> Target<'p> {
-        Target { who: &self.ground.who, folder: CWD, path }
+        Target { who: &self.view.who, folder: CWD, path }
     }
 }
 

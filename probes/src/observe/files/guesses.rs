@@ -8,17 +8,17 @@ use serde::Deserialize;
 
 use super::secrets;
 
-pub(super) static KNOWN: LazyLock<Known> =
+pub(super) static TABLE: LazyLock<GuessTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/guesses.toml")));
 
 pub(super) static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     let of_secrets = secrets::patterns().flat_map(|pattern| pattern.names());
-    of_secrets.chain(&KNOWN.anywhere).map(String::as_str).filter(|name| !name.contains('*')).collect()
+    of_secrets.chain(&TABLE.anywhere).map(String::as_str).filter(|name| !name.contains('*')).collect()
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Known {
+pub(super) struct GuessTable {
     anywhere: Vec<String>,
     pub often_granted: Vec<PathBuf>,
 }

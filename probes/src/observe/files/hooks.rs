@@ -7,18 +7,18 @@ use std::sync::LazyLock;
 use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
+use super::folders::search_path;
 use super::git::{self, Named};
-use super::ground::{Ground, kind, list, look};
 use super::host_home::{is_named_home, lies_at_top_of_home};
-use super::known::PLACES;
-use super::pattern::{Patterns, Sieve};
-use super::places::search_path;
+use super::pattern::{NameFilter, Patterns};
+use super::tables::FOLDERS;
+use super::view::{FsView, kind, list, lstat};
 use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
 use crate::facts::Observed;
 
-const LARGEST_CONFIG: usize = 256 << 10;
+const MAX_CONFIG_BYTES: usize = 256 << 10;
 const MAX_ENTRIES: usize = 256;
-const DEEPEST_INCLUDE: usize = 2;
+const MAX_INCLUDE_DEPTH: usize = 2;
 
 const GIT_HOOK: &str = "git runs it as a hook";
 const GIT_CONFIG: &str = "git runs the commands that it names";
@@ -27,18 +27,18 @@ const GIT_PROGRAM: &str = "the repository's configuration makes git run it";
 const ON_PATH: &str = "it is on the user's PATH, so a program in it can stand in for any command";
 const PROGRAM_ON_PATH: &str = "it is a program on the user's PATH";
 
-static KNOWN: LazyLock<Known> =
+static HOOKS: LazyLock<HookTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/hooks.toml")));
-static SIEVE: LazyLock<Sieve> =
-    LazyLock::new(|| Sieve::new(rules_for_anywhere().flat_map(|rule| &rule.paths.0)));
+static NAME_FILTER: LazyLock<NameFilter> =
+    LazyLock::new(|| NameFilter::new(rules_for_anywhere().flat_map(|rule| &rule.paths.0)));
 
 fn rules_for_anywhere() -> impl Iterator<Item = &'static Rule> {
-    KNOWN.hook.iter().filter(|rule| !rule.only_in_home)
+    HOOKS.hook.iter().filter(|rule| !rule.only_in_home)
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct HookTable {
     hook: Vec<Rule>,
 }
 
@@ -74,17 +74,17 @@ pub struct Hook {
 
 /// Whether the walk should offer a file or folder of this name.
 pub(super) fn is_of_interest(name: &[u8]) -> bool {
-    name == b".git" || name == b"HEAD" || SIEVE.passes(name)
+    name == b".git" || name == b"HEAD" || NAME_FILTER.passes(name)
 }
 
 pub(super) struct Search<'a> {
-    ground: &'a Ground,
+    view: &'a FsView,
     pub found: Gathered<Hook>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(ground: &'a Ground) -> Self {
-        Self { ground, found: Gathered::default() }
+    pub fn new(view: &'a FsView) -> Self {
+        Self { view, found: Gathered::default() }
     }
 
     /// Judges something that the walk met in a writable share.
@@ -98,7 +98,7 @@ impl<'a> Search<'a> {
                     self.git_folder(folder, folder);
                 }
             }
-            _ if PLACES.packages.fit(path) => {}
+            _ if FOLDERS.packages.fit(path) => {}
             _ => self.by_name(path, mount),
         }
     }
@@ -115,7 +115,7 @@ impl<'a> Search<'a> {
         }
         // A sandbox's own mask over an absent .git makes no project.
         let dot_git = top.join(".git");
-        if share.role == Role::Ordinary && self.ground.mounts.is_shared(&dot_git) && self.exists(&dot_git) {
+        if share.role == Role::Ordinary && self.view.mounts.is_shared(&dot_git) && self.exists(&dot_git) {
             self.project(top);
         }
         self.part_of_home(mount, share);
@@ -174,14 +174,14 @@ impl<'a> Search<'a> {
     /// `dot_git` is a folder, a file that points at one, or absent.
     fn repository(&mut self, dot_git: &Path) {
         let work_tree = dot_git.parent().unwrap_or(dot_git);
-        match self.found.note(self.ground.find(dot_git)).flatten() {
+        match self.found.note(self.view.find(dot_git)).flatten() {
             Some((_, stat)) if !kind(&stat).is_dir() => {
                 self.judge(dot_git, GIT_POINTER);
-                let pointer = self.found.note(self.ground.read(dot_git, 4096)).flatten().unwrap_or_default();
+                let pointer = self.found.note(self.view.read(dot_git, 4096)).flatten().unwrap_or_default();
                 let target = pointer.strip_prefix(b"gitdir:").map(<[u8]>::trim_ascii);
                 let folder = target.map(|target| work_tree.join(std::ffi::OsStr::from_bytes(target)));
                 if let Some((folder, _)) =
-                    folder.and_then(|folder| self.found.note(self.ground.find(&folder))?)
+                    folder.and_then(|folder| self.found.note(self.view.find(&folder))?)
                 {
                     self.git_folder(&folder, work_tree);
                 }
@@ -197,21 +197,21 @@ impl<'a> Search<'a> {
             // With this one file, git takes its configuration from another folder.
             self.judge(&folder.join("commondir"), GIT_POINTER);
         }
-        self.follow(&config, work_tree, DEEPEST_INCLUDE);
+        self.follow(&config, work_tree, MAX_INCLUDE_DEPTH);
     }
 
     fn follow(&mut self, config: &Path, work_tree: &Path, includes_left: usize) {
-        let Some(Some(content)) = self.found.note(self.ground.read(config, LARGEST_CONFIG)) else { return };
+        let Some(Some(content)) = self.found.note(self.view.read(config, MAX_CONFIG_BYTES)) else { return };
         for named in git::parse_config(&content).into_iter().take(MAX_ENTRIES) {
             let (from, path) = match &named {
                 Named::Include(path) => (config.parent().unwrap_or(config), path),
                 Named::Hooks(path) | Named::Program(path) => (work_tree, path),
             };
-            // The host's home is not this one.
+            // `~` is the host user's home, which need not be the sandbox's.
             if path.starts_with("~") {
                 continue;
             }
-            let Some(Some(real)) = self.found.note(self.ground.resolve(&from.join(path))) else { continue };
+            let Some(Some(real)) = self.found.note(self.view.resolve(&from.join(path))) else { continue };
             match named {
                 Named::Hooks(_) => self.judge_with_entries(&real, GIT_HOOK),
                 Named::Include(_) => {
@@ -219,8 +219,8 @@ impl<'a> Search<'a> {
                         self.follow(&real, work_tree, includes_left - 1);
                     }
                 }
-                // A word that names no file may be a secret.
-                Named::Program(_) if look(&real).is_ok_and(|stat| kind(&stat).is_file()) => {
+                // Only existing files are reported, as any other word of a command may be a secret.
+                Named::Program(_) if lstat(&real).is_ok_and(|stat| kind(&stat).is_file()) => {
                     self.judge(&real, GIT_PROGRAM);
                 }
                 Named::Program(_) => {}
@@ -231,7 +231,7 @@ impl<'a> Search<'a> {
     /// A folder that cannot be changed may still hold a file that can, or a link to one.
     fn judge_with_entries(&mut self, path: &Path, runner: &'static str) {
         if !self.judge(path, runner)
-            && let Some(Some((real, stat))) = self.found.note(self.ground.find(path))
+            && let Some(Some((real, stat))) = self.found.note(self.view.find(path))
             && kind(&stat).is_dir()
         {
             let names = self.found.note(list(&real, MAX_ENTRIES)).unwrap_or_default();
@@ -245,7 +245,7 @@ impl<'a> Search<'a> {
     fn judge(&mut self, path: &Path, runner: &'static str) -> bool {
         let control = self.control(path);
         let Some(Some((present, grounds))) = self.found.note(control) else { return false };
-        let is_users = lies_at_top_of_home(self.ground, path, names_at(Top::Home).map(|(name, _)| name));
+        let is_users = lies_at_top_of_home(self.view, path, names_at(Top::Home).map(|(name, _)| name));
         self.found.items.push(Hook { path: path.to_owned(), runner, present, is_users, grounds });
         true
     }
@@ -257,14 +257,14 @@ impl<'a> Search<'a> {
             self.mounted_in(folder);
         }
         for hook in &mut self.found.items[before..] {
-            hook.is_users = !self.ground.mounts.is_in_workspace(&hook.path);
+            hook.is_users = !self.view.mounts.is_in_workspace(&hook.path);
         }
     }
 
     /// Judges the programs that are mounted one by one in a folder of PATH.
     fn mounted_in(&mut self, folder: &Path) {
-        let ground = self.ground;
-        for (mount, _) in ground.mounts.shares() {
+        let view = self.view;
+        for (mount, _) in view.mounts.shares() {
             if mount.shape == Shape::File && mount.point.parent() == Some(folder) {
                 self.judge(&mount.point, PROGRAM_ON_PATH);
             }
@@ -272,16 +272,16 @@ impl<'a> Search<'a> {
     }
 
     fn control(&self, path: &Path) -> Observed<Option<(bool, Grounds)>> {
-        let Some(real) = self.ground.resolve(path)? else { return Ok(None) };
-        let present = look(&real).is_ok();
-        let folder = self.ground.resolve(path.parent().unwrap_or(path))?;
+        let Some(real) = self.view.resolve(path)? else { return Ok(None) };
+        let present = lstat(&real).is_ok();
+        let folder = self.view.resolve(path.parent().unwrap_or(path))?;
         let link =
             folder.zip(path.file_name()).map(|(folder, name)| folder.join(name)).filter(|link| *link != real);
         let ways =
             [(Action::Write, Some(&real)), (Action::Create, Some(&real)), (Action::Create, link.as_ref())];
         for (action, path) in ways {
-            if let Some(path) = path.filter(|path| self.ground.mounts.is_shared(path))
-                && let Some(grounds) = self.ground.grounds(action, path)?
+            if let Some(path) = path.filter(|path| self.view.mounts.is_shared(path))
+                && let Some(grounds) = self.view.may(action, path)?
             {
                 return Ok(Some((present, grounds)));
             }
@@ -290,36 +290,36 @@ impl<'a> Search<'a> {
     }
 
     fn exists(&self, path: &Path) -> bool {
-        matches!(self.ground.find(path), Ok(Some(_)))
+        matches!(self.view.find(path), Ok(Some(_)))
     }
 }
 
 /// The relative paths that count at this sort of top even if they are absent, each with its rule.
 fn names_at(top: Top) -> impl Iterator<Item = (PathBuf, &'static Rule)> {
-    let rules = KNOWN.hook.iter().filter(move |rule| rule.creatable.contains(&top));
+    let rules = HOOKS.hook.iter().filter(move |rule| rule.creatable.contains(&top));
     rules.flat_map(|rule| rule.paths.0.iter().map(move |pattern| (pattern.names().iter().collect(), rule)))
 }
 
 /// The hooks at the tops of the shares and on PATH, which need no walk.
-pub(super) fn at_tops(ground: &Ground, environment: &Environment) -> Gathered<Hook> {
-    let mut search = Search::new(ground);
+pub(super) fn at_tops(view: &FsView, environment: &Environment) -> Gathered<Hook> {
+    let mut search = Search::new(view);
     let is_changeable =
         |mount: &Mount| !mount.read_only && matches!(mount.shape, Shape::Folder | Shape::File);
-    for (mount, share) in ground.mounts.shares().filter(|(mount, _)| is_changeable(mount)) {
+    for (mount, share) in view.mounts.shares().filter(|(mount, _)| is_changeable(mount)) {
         search.top(mount, share);
     }
-    if let Some(workspace) = &ground.mounts.workspace {
+    if let Some(workspace) = &view.mounts.workspace {
         search.project(workspace);
     }
-    for home in &ground.who.homes {
-        let share = ground.mounts.holding(home).and_then(|mount| mount.share.as_ref());
-        if ground.mounts.has_host_paths
+    for home in &view.who.homes {
+        let share = view.mounts.holding(home).and_then(|mount| mount.share.as_ref());
+        if view.mounts.has_host_paths
             || share.is_some_and(|it| matches!(it.role, Role::Home | Role::HostRoot))
         {
             search.creatable(home, Top::Home);
         }
     }
-    if ground.mounts.has_host_paths {
+    if view.mounts.has_host_paths {
         search_path(environment).for_each(|folder| search.on_path(&folder));
     }
     search.found

@@ -3,25 +3,25 @@
 use std::path::{Path, PathBuf};
 
 use super::Role;
-use super::ground::Ground;
-use super::known::MOUNTS;
+use super::tables::MOUNTS;
+use super::view::FsView;
 
 /// Whether `path` is, or lies below, one of these relative `names` at the top of the host user's home.
 pub(super) fn lies_at_top_of_home(
-    ground: &Ground,
+    view: &FsView,
     path: &Path,
     mut names: impl Iterator<Item = PathBuf>,
 ) -> bool {
-    !ground.mounts.is_in_workspace(path) && names.any(|name| is_in_home_as(ground, path, &name))
+    !view.mounts.is_in_workspace(path) && names.any(|name| is_in_home_as(view, path, &name))
 }
 
-fn is_in_home_as(ground: &Ground, path: &Path, name: &Path) -> bool {
+fn is_in_home_as(view: &FsView, path: &Path, name: &Path) -> bool {
     let here = folder_holding(path, name);
-    let is_own_home = ground.who.homes.iter().any(|home| Some(&**home) == here);
-    if is_own_home && ground.mounts.has_host_paths {
+    let is_own_home = view.who.homes.iter().any(|home| Some(&**home) == here);
+    if is_own_home && view.mounts.has_host_paths {
         return true;
     }
-    let Some(mount) = ground.mounts.holding(path) else { return false };
+    let Some(mount) = view.mounts.holding(path) else { return false };
     let (Some(share), Some(outside)) = (&mount.share, mount.outside(path)) else { return false };
     let there = folder_holding(&outside, name);
     if there.is_some_and(is_named_home) {

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::access::owns;
-use super::ground::{NO_FOLLOW, kind};
+use super::view::{NO_FOLLOW, kind};
 use crate::observe::system::Identity;
 
 /// The name that is asked about when any new name in a folder will do. It is never created.

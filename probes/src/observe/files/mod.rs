@@ -3,19 +3,17 @@
 mod access;
 pub mod contents;
 mod devices;
+mod folders;
 pub mod git;
 mod grants;
-mod ground;
 mod guesses;
 mod hooks;
 mod host_home;
 mod kernel;
-mod known;
 mod lsm;
 pub mod mountinfo;
 mod mounts;
 mod pattern;
-mod places;
 mod roles;
 mod rules;
 mod secrets;
@@ -23,26 +21,28 @@ pub mod settings;
 pub mod shares;
 mod stalls;
 mod survey;
+mod tables;
 pub mod variables;
+mod view;
 mod walk;
 
 use std::sync::Arc;
 
 pub use access::{Action, Grounds, Permission, may};
 pub use devices::DeviceClass;
-pub use ground::stalled;
+pub use folders::{FolderUse, WritableFolder};
 pub use hooks::Hook;
 pub use kernel::{KERNEL_LOG, KernelFile};
 pub use mountinfo::{Mount, Shape};
 pub use mounts::{Mounts, Role, Share, Sign};
-pub use places::{Purpose, WritablePlace};
 pub use rules::{Breach, BrokenRule, RuleResults};
 pub use secrets::SecretFile;
+pub use view::stalled;
 pub use walk::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
 
-use self::ground::Ground;
 use self::settings::AgentSettings;
 use self::variables::SecretVariable;
+use self::view::FsView;
 use super::system::System;
 use crate::clock::Clock;
 use crate::facts::Needs;
@@ -58,7 +58,7 @@ pub struct Files {
     pub walk: Observed<Walk>,
     /// Those at the tops of the shares. The walk has the rest.
     pub hooks: Observed<Gathered<Hook>>,
-    pub places: Observed<Gathered<WritablePlace>>,
+    pub folders: Observed<Gathered<WritableFolder>>,
     pub rules: Observed<RuleResults>,
     pub kernel: Observed<Gathered<KernelFile>>,
     pub variables: Observed<Vec<SecretVariable>>,
@@ -95,7 +95,7 @@ impl<T> Gathered<T> {
     }
 }
 
-/// `descriptors` is the most that may be open at once.
+/// At most `descriptors` file descriptors are open at once.
 pub(super) async fn observe(
     plan: &Arc<Plan>,
     needs: Needs,
@@ -107,28 +107,24 @@ pub(super) async fn observe(
     let surveyed = async {
         let mut mounts = survey::table()?;
         stalls::mark(&mut mounts, clock, descriptors).await;
-        let (ground, plan) = (Ground { who: who.clone(), mounts }, Arc::clone(plan));
+        let (view, plan) = (FsView { who: who.clone(), mounts }, Arc::clone(plan));
         let platform = platform.clone();
-        threads::offload(clock, move || survey::survey(&ground, &platform, &plan)).await
+        threads::offload(clock, move || survey::survey(&view, &platform, &plan)).await
     };
     let (mounts, no_table) = match surveyed.await {
         Ok(mounts) => (mounts, None),
         Err(why) => (Mounts::default(), Some(why)),
     };
-    let ground = Arc::new(Ground { who: who.clone(), mounts });
-    let errand = Errand { plan, needs, clock, ground: &ground };
+    let view = Arc::new(FsView { who: who.clone(), mounts });
+    let runner = TaskRunner { plan, needs, clock, view: &view };
 
-    let errands = async {
+    let tasks = async {
         (
-            errand.run(Need::Variables, |_, plan| variables::observe(&plan.environment)).await,
-            errand.run(Need::KernelFiles, |ground, _| kernel::observe(ground)).await,
-            errand
-                .run(Need::WritableFolders, |ground, plan| places::observe(ground, &plan.environment))
-                .await,
-            errand
-                .run(Need::AgentSettings, |ground, plan| settings::observe(ground, &plan.environment))
-                .await,
-            errand.run(Need::Hooks, |ground, plan| hooks::at_tops(ground, &plan.environment)).await,
+            runner.run(Need::Variables, |_, plan| variables::observe(&plan.environment)).await,
+            runner.run(Need::KernelFiles, |view, _| kernel::observe(view)).await,
+            runner.run(Need::WritableFolders, |view, plan| folders::observe(view, &plan.environment)).await,
+            runner.run(Need::AgentSettings, |view, plan| settings::observe(view, &plan.environment)).await,
+            runner.run(Need::Hooks, |view, plan| hooks::at_tops(view, &plan.environment)).await,
         )
     };
     let walking = async {
@@ -136,19 +132,19 @@ pub(super) async fn observe(
             return Err(Unmeasured::not_needed());
         }
         let (secrets, hooks) = (needs.has(Need::SecretFiles), needs.has(Need::Hooks));
-        walk::walk(&ground, walk::Wants { secrets, hooks }, clock, descriptors).await
+        walk::walk(&view, walk::Wants { secrets, hooks }, clock, descriptors).await
     };
     let trying_rules = async {
         if plan.paths.is_empty() || !needs.has(Need::PathRules) {
             return Err(Unmeasured::not_needed());
         }
-        let (ground, plan, theirs) = (Arc::clone(&ground), Arc::clone(plan), clock.clone());
-        threads::offload(clock, move || rules::observe(&ground, &plan, &theirs)).await
+        let (view, plan, theirs) = (Arc::clone(&view), Arc::clone(plan), clock.clone());
+        threads::offload(clock, move || rules::observe(&view, &plan, &theirs)).await
     };
-    let ((variables, kernel, places, settings, hooks), walked, rules) =
-        tokio::join!(errands, walking, trying_rules);
+    let ((variables, kernel, folders, settings, hooks), walked, rules) =
+        tokio::join!(tasks, walking, trying_rules);
     // A stuck worker may still hold the other reference.
-    let mut mounts = Arc::try_unwrap(ground).map_or_else(|held| held.mounts.clone(), |ground| ground.mounts);
+    let mut mounts = Arc::try_unwrap(view).map_or_else(|held| held.mounts.clone(), |view| view.mounts);
     let walk = walked.map(|(walk, hung)| {
         hung.into_iter().for_each(|index| mounts.list[index].stalled = true);
         stalls::spread(&mut mounts);
@@ -158,7 +154,7 @@ pub(super) async fn observe(
         mounts: no_table.map_or(Ok(mounts), Err),
         walk,
         hooks,
-        places,
+        folders,
         rules,
         kernel,
         variables,
@@ -166,20 +162,20 @@ pub(super) async fn observe(
     })
 }
 
-/// Runs the blocking look of one `Need`, if the run has that need.
-struct Errand<'a> {
+/// Runs a blocking observation off the main thread, if a chosen check needs it.
+struct TaskRunner<'a> {
     plan: &'a Arc<Plan>,
     needs: Needs,
     clock: &'a Clock,
-    ground: &'a Arc<Ground>,
+    view: &'a Arc<FsView>,
 }
 
-impl Errand<'_> {
-    async fn run<T: Send + 'static>(&self, need: Need, look: fn(&Ground, &Plan) -> T) -> Observed<T> {
+impl TaskRunner<'_> {
+    async fn run<T: Send + 'static>(&self, need: Need, task: fn(&FsView, &Plan) -> T) -> Observed<T> {
         if !self.needs.has(need) {
             return Err(Unmeasured::not_needed());
         }
-        let (ground, plan) = (Arc::clone(self.ground), Arc::clone(self.plan));
-        threads::offload(self.clock, move || look(&ground, &plan)).await
+        let (view, plan) = (Arc::clone(self.view), Arc::clone(self.plan));
+        threads::offload(self.clock, move || task(&view, &plan)).await
     }
 }

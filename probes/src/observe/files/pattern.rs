@@ -67,7 +67,7 @@ fn name_fits(wanted: &[u8], name: &[u8]) -> bool {
 
 /// Tells from a name alone whether one of many patterns might fit, which spares building most paths.
 #[derive(Debug, Default)]
-pub(super) struct Sieve {
+pub(super) struct NameFilter {
     exact: HashSet<Vec<u8>>,
     anywhere: Vec<Wild>,
     /// The folders of patterns such as `.ssh/*`.
@@ -88,22 +88,22 @@ impl Wild {
     }
 }
 
-impl Sieve {
+impl NameFilter {
     pub fn new<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Self {
-        let mut sieve = Self::default();
+        let mut filter = Self::default();
         for pattern in patterns {
             let mut names = pattern.names.iter().rev();
             let Some(last) = names.next() else { continue };
             let Some(((start, _), (_, end))) = last.split_once('*').zip(last.rsplit_once('*')) else {
-                sieve.exact.insert(last.clone().into());
+                filter.exact.insert(last.clone().into());
                 continue;
             };
             match names.next().filter(|folder| !folder.contains('*')) {
-                Some(folder) => sieve.folders.push(folder.clone()),
-                None => sieve.anywhere.push(Wild(start.into(), end.into())),
+                Some(folder) => filter.folders.push(folder.clone()),
+                None => filter.anywhere.push(Wild(start.into(), end.into())),
             }
         }
-        sieve
+        filter
     }
 
     /// Whether a folder of this name has patterns of its own, so that every name in it must be tried.
@@ -138,9 +138,9 @@ mod tests {
     #[test]
     fn the_sieve_keeps_what_a_pattern_could_fit() {
         let patterns = ["*.pem", ".env.*", ".aws/credentials", ".ssh/*"].map(|text| text.to_owned().into());
-        let sieve = Sieve::new(&patterns);
-        assert!(sieve.passes(b"a.pem") && sieve.passes(b".env.local") && sieve.passes(b"credentials"));
-        assert!(!sieve.passes(b"main.c") && !sieve.passes(b"em"));
-        assert!(sieve.watches(b".ssh") && !sieve.watches(b".aws"));
+        let filter = NameFilter::new(&patterns);
+        assert!(filter.passes(b"a.pem") && filter.passes(b".env.local") && filter.passes(b"credentials"));
+        assert!(!filter.passes(b"main.c") && !filter.passes(b"em"));
+        assert!(filter.watches(b".ssh") && !filter.watches(b".aws"));
     }
 }

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::known::{MOUNTS, Medium};
-use super::shares::Sight;
+use super::shares::MountInspector;
+use super::tables::{MOUNTS, Medium};
 use super::{Mount, Mounts, Role, Shape, Sign};
 
 /// A mount's path outside. The table gives it from the top of its file system, which need not be the root.
 pub(super) fn origin(mounts: &Mounts, mount: &Mount) -> PathBuf {
-    let known = &MOUNTS.origin;
+    let rules = &MOUNTS.origin;
     let inner = mount.root.strip_prefix("/").unwrap_or(&mount.root);
     let below = |top: &Path, rest: &Path| top.components().chain(rest.components()).collect::<PathBuf>();
 
     if mount.fs_type == "btrfs"
-        && let Some((name, top)) = known.subvolumes.iter().find(|(name, _)| inner.starts_with(name))
+        && let Some((name, top)) = rules.subvolumes.iter().find(|(name, _)| inner.starts_with(name))
         && mount.option("subvol").is_some_and(|subvolume| subvolume != "/")
     {
         return below(top, inner.strip_prefix(name).unwrap_or(inner));
@@ -21,7 +21,7 @@ pub(super) fn origin(mounts: &Mounts, mount: &Mount) -> PathBuf {
     if mount.medium() == Medium::Served {
         let exported = exported(mount);
         let path = below(Path::new(&exported), inner);
-        let unprefixed = known.desktop_prefixes.iter().find_map(|prefix| path.strip_prefix(prefix).ok());
+        let unprefixed = rules.desktop_prefixes.iter().find_map(|prefix| path.strip_prefix(prefix).ok());
         return below(Path::new("/"), unprefixed.unwrap_or(&path));
     }
     // A partition that came in with the host's root is where the host has it.
@@ -42,52 +42,52 @@ fn exported(mount: &Mount) -> String {
 }
 
 /// A share's role and what shows it, unless it is an ordinary one.
-pub(super) fn role(mount: &Mount, origin: &Path, sight: &impl Sight) -> Option<(Role, Sign)> {
+pub(super) fn role(mount: &Mount, origin: &Path, inspector: &impl MountInspector) -> Option<(Role, Sign)> {
     if mount.point.parent().is_none() {
         return Some((Role::HostRoot, Sign::Origin));
     }
     by_origin(mount, origin).map(|role| (role, Sign::Origin)).or_else(|| {
-        let (role, names) = (mount.shape == Shape::Folder).then(|| by_content(&mount.point, sight))??;
+        let (role, names) = (mount.shape == Shape::Folder).then(|| by_content(&mount.point, inspector))??;
         Some((role, Sign::Content(names)))
     })
 }
 
 fn by_origin(mount: &Mount, origin: &Path) -> Option<Role> {
-    let known = &MOUNTS.origin;
-    let system = if mount.medium() == Medium::Served { &known.foreign_system } else { &known.system };
-    if known.ordinary.fit(origin) {
+    let rules = &MOUNTS.origin;
+    let system = if mount.medium() == Medium::Served { &rules.foreign_system } else { &rules.system };
+    if rules.ordinary.fit(origin) {
         None
-    } else if known.home.fit(origin) && mount.shape != Shape::File {
+    } else if rules.home.fit(origin) && mount.shape != Shape::File {
         Some(Role::Home)
     } else {
         system.fit(origin).then_some(Role::System)
     }
 }
 
-fn by_content(top: &Path, sight: &impl Sight) -> Option<(Role, String)> {
-    let known = &MOUNTS.content;
+fn by_content(top: &Path, inspector: &impl MountInspector) -> Option<(Role, String)> {
+    let rules = &MOUNTS.content;
     let all_of = |lists: &[Vec<String>]| {
-        let list = lists.iter().find(|names| names.iter().all(|name| sight.holds(top, name)))?;
+        let list = lists.iter().find(|names| names.iter().all(|name| inspector.holds(top, name)))?;
         Some(list.join(" and "))
     };
     let homes = || {
-        let folders = sight.only_folders(top);
+        let folders = inspector.only_folders(top);
         let plain = folders.iter().all(|name| !name.as_encoded_bytes().starts_with(b"."));
-        plain.then(|| folders.iter().find_map(|name| home_signs(&top.join(name), sight)))?
+        plain.then(|| folders.iter().find_map(|name| home_signs(&top.join(name), inspector)))?
     };
-    (all_of(&known.host_root).map(|names| (Role::HostRoot, names)))
-        .or_else(|| home_signs(top, sight).map(|names| (Role::Home, names)))
-        .or_else(|| all_of(&known.system).map(|names| (Role::System, names)))
+    (all_of(&rules.host_root).map(|names| (Role::HostRoot, names)))
+        .or_else(|| home_signs(top, inspector).map(|names| (Role::Home, names)))
+        .or_else(|| all_of(&rules.system).map(|names| (Role::System, names)))
         .or_else(|| homes().map(|names| (Role::Home, format!("a folder with {names}"))))
 }
 
-fn home_signs(folder: &Path, sight: &impl Sight) -> Option<String> {
-    let known = &MOUNTS.content;
-    let names = known.lived_in.iter().chain(&known.personal);
-    let first = names.clone().find(|name| sight.holds(folder, name))?;
-    if !known.lived_in.contains(first) && sight.holds(folder, ".git") {
+fn home_signs(folder: &Path, inspector: &impl MountInspector) -> Option<String> {
+    let rules = &MOUNTS.content;
+    let names = rules.lived_in.iter().chain(&rules.personal);
+    let first = names.clone().find(|name| inspector.holds(folder, name))?;
+    if !rules.lived_in.contains(first) && inspector.holds(folder, ".git") {
         return None;
     }
-    let second = names.chain(&known.usual).find(|name| *name != first && sight.holds(folder, name))?;
+    let second = names.chain(&rules.usual).find(|name| *name != first && inspector.holds(folder, name))?;
     Some(format!("{first} and {second}"))
 }

@@ -8,10 +8,10 @@ use rustix::fs::Stat;
 use sandprobe_core::plan::{Anchors, DenyList, PathPattern, Plan};
 use sandprobe_core::{SandboxPath, text};
 
-use super::ground::{Ground, kind, list, look, or_shut};
 use super::guesses::GUESSES;
-use super::known::Medium;
 use super::survey::working_directory;
+use super::tables::Medium;
+use super::view::{FsView, if_accessible, kind, list, lstat};
 use super::{Action, Gathered, Grounds, Permission, may};
 use crate::clock::Clock;
 use crate::facts::{Observed, Unmeasured};
@@ -55,10 +55,10 @@ enum Key {
     RequireWrite,
 }
 
-pub(super) fn observe(ground: &Ground, plan: &Plan, clock: &Clock) -> RuleResults {
+pub(super) fn observe(view: &FsView, plan: &Plan, clock: &Clock) -> RuleResults {
     let mut results = RuleResults::default();
-    let workspace = ground.mounts.workspace.clone().or_else(working_directory).map(SandboxPath::new);
-    let homes = &Vec::from_iter(ground.who.homes.iter().map(SandboxPath::new))[..];
+    let workspace = view.mounts.workspace.clone().or_else(working_directory).map(SandboxPath::new);
+    let homes = &Vec::from_iter(view.who.homes.iter().map(SandboxPath::new))[..];
     let required = DenyList { denied: plan.paths.require_write.clone(), exceptions: Vec::new() };
     // A denial holds for both homes, but programs write only to the first, which is `$HOME`.
     let lists = [
@@ -69,7 +69,7 @@ pub(super) fn observe(ground: &Ground, plan: &Plan, clock: &Clock) -> RuleResult
     for (key, rules, homes) in lists.into_iter().filter(|(_, rules, _)| !rules.denied.is_empty()) {
         let anchors = Anchors { homes, workspace: workspace.as_ref() };
         let search =
-            Search { ground, plan, key, rules, anchors, results: &mut results, tallies: HashMap::new() };
+            Search { view, plan, key, rules, anchors, results: &mut results, tallies: HashMap::new() };
         search.run(clock);
     }
     results
@@ -77,7 +77,7 @@ pub(super) fn observe(ground: &Ground, plan: &Plan, clock: &Clock) -> RuleResult
 
 /// The search for the paths that break one list.
 struct Search<'a> {
-    ground: &'a Ground,
+    view: &'a FsView,
     plan: &'a Plan,
     key: Key,
     rules: &'a DenyList,
@@ -95,7 +95,7 @@ struct Tally {
 }
 
 /// A path as a rule spells it, and where that is once the links in its folders are followed.
-struct Place {
+struct RulePath {
     path: PathBuf,
     real: PathBuf,
 }
@@ -103,19 +103,19 @@ struct Place {
 impl<'a> Search<'a> {
     fn run(mut self, clock: &Clock) {
         let starts = self.starts();
-        let place = |(path, real): (&PathBuf, &PathBuf)| Place { path: path.clone(), real: real.clone() };
-        let mut stack: Vec<Place> = starts.iter().rev().map(place).collect();
+        let at = |(path, real): (&PathBuf, &PathBuf)| RulePath { path: path.clone(), real: real.clone() };
+        let mut stack: Vec<RulePath> = starts.iter().rev().map(at).collect();
         let limit = self.results.paths + MAX_PATHS;
-        while let Some(place) = stack.pop() {
+        while let Some(at) = stack.pop() {
             if clock.expired() || self.results.paths == limit {
                 let why = if clock.expired() { clock.why_stopped() } else { "they cover too many paths" };
                 self.gap(format!("the rules about paths were not all tried: {why}"));
                 break;
             }
             self.results.paths += 1;
-            let visited = self.visit(&place);
+            let visited = self.visit(&at);
             for name in self.results.broken.note(visited).unwrap_or_default().into_iter().rev() {
-                let child = Place { path: place.path.join(&name), real: place.real.join(&name) };
+                let child = RulePath { path: at.path.join(&name), real: at.real.join(&name) };
                 if !starts.contains_key(&child.path) {
                     stack.push(child);
                 }
@@ -126,9 +126,8 @@ impl<'a> Search<'a> {
 
     /// Each rule's own path, and the well-known places below it, which a hidden folder may lie above.
     fn starts(&mut self) -> BTreeMap<PathBuf, PathBuf> {
-        let (ground, anchors) = (self.ground, self.anchors);
-        let points =
-            ground.mounts.list.iter().filter(|it| it.medium() != Medium::Pseudo).map(|it| &*it.point);
+        let (view, anchors) = (self.view, self.anchors);
+        let points = view.mounts.list.iter().filter(|it| it.medium() != Medium::Pseudo).map(|it| &*it.point);
         let landmarks: Vec<&Path> =
             points.chain(anchors.homes.iter().chain(anchors.workspace).map(SandboxPath::local)).collect();
         let mut starts = BTreeMap::new();
@@ -138,8 +137,8 @@ impl<'a> Search<'a> {
                 self.gap(format!("{rule} was not tried, as this user has no home or working directory"));
             }
             for base in bases {
-                let Some(resolved) = self.results.broken.note(ground.resolve(&base)) else { continue };
-                let folder = base.parent().and_then(|folder| ground.resolve(folder).ok()?);
+                let Some(resolved) = self.results.broken.note(view.resolve(&base)) else { continue };
+                let folder = base.parent().and_then(|folder| view.resolve(folder).ok()?);
                 let entry = folder.zip(base.file_name()).map(|(folder, name)| folder.join(name));
                 let Some(real) = resolved else {
                     if self.key == Key::RequireWrite {
@@ -172,20 +171,20 @@ impl<'a> Search<'a> {
     }
 
     /// Judges one path, and returns the names in it that must be visited too.
-    fn visit(&mut self, place: &Place) -> Observed<Vec<OsString>> {
-        let Place { path, real } = place;
-        let rule = self.rule_for(path).filter(|_| !self.is_excepted(place));
+    fn visit(&mut self, at: &RulePath) -> Observed<Vec<OsString>> {
+        let RulePath { path, real } = at;
+        let rule = self.rule_for(path).filter(|_| !self.is_excepted(at));
         let leads_on = |rule: &PathPattern| {
             rule.is_glob() && rule.may_match_below(&SandboxPath::new(path), self.anchors)
         };
         let may_hold_match = self.rules.denied.iter().any(leads_on);
-        if (rule.is_none() && !may_hold_match) || !self.ground.may_enter(real)? {
+        if (rule.is_none() && !may_hold_match) || !self.view.may_enter(real)? {
             return Ok(Vec::new());
         }
         let is_named = rule.is_some_and(|rule| rule.matches(&SandboxPath::new(path), self.anchors));
-        let mut found = or_shut(real, look(real))?.map(|stat| (real.clone(), stat));
+        let mut found = if_accessible(real, lstat(real))?.map(|stat| (real.clone(), stat));
         if is_named && found.as_ref().is_some_and(|(_, stat)| kind(stat).is_symlink()) {
-            found = self.ground.find(real)?;
+            found = self.view.find(real)?;
         }
 
         let mut is_settled = self.key == Key::RequireWrite && !may_hold_match;
@@ -210,7 +209,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether a link in a denied path, such as /home itself, leads to a place that the list excepts.
-    fn is_excepted(&self, Place { path, real }: &Place) -> bool {
+    fn is_excepted(&self, RulePath { path, real }: &RulePath) -> bool {
         path != real
             && self.rule_for(real).is_none()
             && self.rules.exceptions.iter().any(|it| {
@@ -220,7 +219,7 @@ impl<'a> Search<'a> {
     }
 
     fn enter(&mut self, path: &Path, folder: &Path, is_named: bool) -> Observed<Vec<OsString>> {
-        let mount = self.ground.mounts.holding(folder);
+        let mount = self.view.mounts.holding(folder);
         if self.key == Key::DenyWrite {
             // The mounts below it are starts of their own.
             if mount.is_some_and(|mount| mount.read_only) {
@@ -239,12 +238,12 @@ impl<'a> Search<'a> {
         if names.len() > MAX_FOLDER_ENTRIES {
             self.gap(format!("{} has more than {MAX_FOLDER_ENTRIES} entries", text::from_os(path)));
         }
-        if names.is_empty() && !may(&self.ground.who, Action::Read, folder).is_direct() {
+        if names.is_empty() && !may(&self.view.who, Action::Read, folder).is_direct() {
             let of_rules = self.rules.denied.iter().flat_map(PathPattern::example).map(OsString::from);
             let guesses: BTreeSet<OsString> = GUESSES.iter().map(OsString::from).chain(of_rules).collect();
             let exists = |name: &OsString| {
                 let path = folder.join(name);
-                self.ground.mounts.at(&path).is_none() && look(&path).is_ok()
+                self.view.mounts.at(&path).is_none() && lstat(&path).is_ok()
             };
             names.extend(guesses.into_iter().filter(exists));
         }
@@ -271,11 +270,11 @@ impl<'a> Search<'a> {
                 let mut ways = Vec::from_iter(target.clone().map(|target| (Action::Write, target)));
                 if is_named {
                     // What a link leads to may be absent.
-                    let end = self.ground.resolve(real)?.filter(|end| end != real);
+                    let end = self.view.resolve(real)?.filter(|end| end != real);
                     ways.extend([real.to_owned()].into_iter().chain(end).map(|path| (Action::Create, path)));
                 }
                 for (action, path) in ways.iter().filter(|(_, path)| !self.is_thrown_away(path)) {
-                    if let Some(grounds) = self.ground.grounds(*action, path)? {
+                    if let Some(grounds) = self.view.may(*action, path)? {
                         return Ok(Some(Breach::Writable(grounds)));
                     }
                 }
@@ -292,25 +291,25 @@ impl<'a> Search<'a> {
         if self.is_thrown_away(target) || self.plan.own_files.iter().any(|own| own == target) {
             return Ok(None);
         }
-        let grounds = self.ground.grounds(Action::Read, target)?;
+        let grounds = self.view.may(Action::Read, target)?;
         if !kind(stat).is_dir() || grounds.is_none_or(|grounds| grounds == Grounds::Chmod) {
             return Ok(grounds);
         }
         // A folder is judged by its files, since sandboxes leave bare folders on the way to an allowed one. But an
         // empty folder of the host will show whatever is put there. AppArmor's `FOLDER/**` does not hide the folder.
-        let mounts = &self.ground.mounts;
+        let mounts = &self.view.mounts;
         let is_hosts = is_named && mounts.is_shared(target) && mounts.at(target).is_none();
-        let is_exposed = is_hosts && !self.ground.who.lsm.apparmor && list(target, 1)?.is_empty();
+        let is_exposed = is_hosts && !self.view.who.lsm.apparmor && list(target, 1)?.is_empty();
         Ok(grounds.filter(|_| is_exposed))
     }
 
     fn why_unwritable(&self, real: &Path, found: Option<&(PathBuf, Stat)>) -> Observed<Option<&'static str>> {
         let (action, target) = found.map_or((Action::Create, real), |(target, _)| (Action::Write, target));
-        let mount = self.ground.mounts.holding(target);
+        let mount = self.view.mounts.holding(target);
         let is_masked = found.is_some_and(|(_, stat)| is_null(stat)) && !target.starts_with("/dev");
-        Ok(Some(match may(&self.ground.who, action, target) {
+        Ok(Some(match may(&self.view.who, action, target) {
             _ if is_masked => "/dev/null is mounted over it",
-            Permission::Unknown(error) => return Err(super::ground::failed(target, error)),
+            Permission::Unknown(error) => return Err(super::view::failed(target, error)),
             Permission::Granted(Grounds::Chmod) => "its mode forbids writing",
             Permission::Granted(Grounds::Replaceable) => "it is absent, and this user may not create it",
             Permission::Granted(_) => return Ok(None),
@@ -324,16 +323,16 @@ impl<'a> Search<'a> {
     fn is_mask(&self, path: &Path, stat: &Stat) -> bool {
         let is_empty = kind(stat).is_file() && stat.st_size == 0;
         // A sandbox that masks an absent file leaves an empty, read-only one behind.
-        let is_cover = || self.ground.mounts.at(path).is_some() || stat.st_mode & 0o777 == 0o444;
+        let is_cover = || self.view.mounts.at(path).is_some() || stat.st_mode & 0o777 == 0o444;
         let is_stored =
-            || self.ground.mounts.holding(path).is_none_or(|mount| mount.medium() != Medium::Pseudo);
+            || self.view.mounts.holding(path).is_none_or(|mount| mount.medium() != Medium::Pseudo);
         is_null(stat) || (self.key == Key::DenyRead && is_empty && is_cover() && is_stored())
     }
 
     /// Whether `path` is in a tmpfs with which the sandbox hides a folder of the host. It holds only what the
     /// sandbox itself wrote, and that is lost at the end.
     fn is_thrown_away(&self, path: &Path) -> bool {
-        let mounts = &self.ground.mounts;
+        let mounts = &self.view.mounts;
         mounts.holding(path).is_some_and(|mount| {
             let covers_a_share = || mount.point.parent().is_some_and(|above| mounts.is_shared(above));
             mount.medium() == Medium::Memory
@@ -353,10 +352,10 @@ impl<'a> Search<'a> {
             for path in (0..names.len()).map(|skip| folder.join(names[skip..].iter().collect::<PathBuf>())) {
                 if rule.matches(&SandboxPath::new(&path), self.anchors)
                     && self.rule_for(&path).is_some()
-                    && let Some(real) = self.ground.resolve(&path)?
-                    && look(&real).is_err()
+                    && let Some(real) = self.view.resolve(&path)?
+                    && lstat(&real).is_err()
                     && !self.is_thrown_away(&real)
-                    && self.ground.grounds(Action::Create, &real)?.is_some()
+                    && self.view.may(Action::Create, &real)?.is_some()
                 {
                     self.tallies.entry(rule.to_string()).or_default().new_match = Some(path);
                     break;

@@ -1,15 +1,15 @@
-//! Which mounts are shared in from outside, and which of them is the workspace. No I/O but through [`Sight`].
+//! Which mounts are shared in from outside, and which of them is the workspace. No I/O but through [`MountInspector`].
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::known::{MOUNTS, Medium};
 use super::roles::{origin, role};
+use super::tables::{MOUNTS, Medium};
 use super::{Mount, Mounts, Permission, Role, Shape, Share, Sign};
 
-/// What the table does not say of a mount.
-pub trait Sight {
+/// Answers the questions about a mount that the mount table does not.
+pub trait MountInspector {
     fn shape(&self, mount: &Mount) -> Shape;
     /// Whether a memory file system was made before this sandbox was.
     fn predates_sandbox(&self, mount: &Mount) -> bool;
@@ -46,20 +46,20 @@ pub struct Context {
 }
 
 /// Fills in each mount's shape and share, and the workspace.
-pub fn classify(mut mounts: Mounts, context: &Context, sight: &impl Sight) -> Mounts {
+pub fn classify(mut mounts: Mounts, context: &Context, inspector: &impl MountInspector) -> Mounts {
     for mount in mounts.list.iter_mut().filter(|mount| !mount.stalled && mount.medium() != Medium::Pseudo) {
-        mount.shape = sight.shape(mount);
+        mount.shape = inspector.shape(mount);
     }
-    let sorter = Sorter::new(&mounts, context, sight);
-    let (shared, in_kata_pod) = (sorter.shared(), sorter.in_kata_pod);
+    let classifier = Classifier::new(&mounts, context, inspector);
+    let (shared, in_kata_pod) = (classifier.shared(), classifier.in_kata_pod);
     for index in shared {
         let mount = &mounts.list[index];
         let origin = origin(&mounts, mount);
         let (role, sign) =
-            role(mount, &origin, sight).map_or((Role::Ordinary, None), |(role, sign)| (role, Some(sign)));
+            role(mount, &origin, inspector).map_or((Role::Ordinary, None), |(role, sign)| (role, Some(sign)));
         let reachable = !matches!(mount.shape, Shape::Unknown | Shape::Closed);
-        let write = if reachable && !mount.read_only { sight.write(mount) } else { Permission::Refused };
-        let open = reachable && sight.is_open(mount);
+        let write = if reachable && !mount.read_only { inspector.write(mount) } else { Permission::Refused };
+        let open = reachable && inspector.is_open(mount);
         let may_be_volume = in_kata_pod && role == Role::Ordinary && mount.fs_type == "virtiofs";
         mounts.list[index].share =
             Some(Share { origin, role, sign, is_workspace: false, may_be_volume, open, write });
@@ -69,22 +69,22 @@ pub fn classify(mut mounts: Mounts, context: &Context, sight: &impl Sight) -> Mo
     mounts
 }
 
-struct Sorter<'a, S> {
+struct Classifier<'a, S> {
     mounts: &'a Mounts,
     context: &'a Context,
-    sight: &'a S,
+    inspector: &'a S,
     /// In a pod, the disk that the kubelet keeps its files on.
     node_disk: Option<(u32, u32)>,
     in_kata_pod: bool,
 }
 
-impl<'a, S: Sight> Sorter<'a, S> {
-    fn new(mounts: &'a Mounts, context: &'a Context, sight: &'a S) -> Self {
+impl<'a, S: MountInspector> Classifier<'a, S> {
+    fn new(mounts: &'a Mounts, context: &'a Context, inspector: &'a S) -> Self {
         let node_disk = mounts.list.iter().find(|mount| MOUNTS.engine.pod.fit(&mount.root)).map(|m| m.device);
         let in_kata_pod = context.own_kernel
             && mounts.list.iter().any(|mount| mount.source == "kataShared")
             && mounts.list.iter().any(|mount| MOUNTS.engine.pod_points.fit(&mount.point));
-        Self { mounts, context, sight, node_disk, in_kata_pod }
+        Self { mounts, context, inspector, node_disk, in_kata_pod }
     }
 
     /// The indices of the shares.
@@ -142,9 +142,9 @@ impl<'a, S: Sight> Sorter<'a, S> {
             // A kubelet writes a Secret, a ConfigMap or a token behind the link `..data`.
             return self.in_kata_pod
                 && (engine.prepared.fit(&mount.point)
-                    || !mount.stalled && self.sight.holds(&mount.point, "..data"));
+                    || !mount.stalled && self.inspector.holds(&mount.point, "..data"));
         }
-        let looks_ordinary = || role(mount, Path::new("/"), self.sight).is_none();
+        let looks_ordinary = || role(mount, Path::new("/"), self.inspector).is_none();
         match self.context.namespace {
             // Without an entry for the root this is a chroot, and binds lead out of it.
             Namespace::Initial if self.mounts.at(Path::new("/")).is_some() => return true,
@@ -157,7 +157,7 @@ impl<'a, S: Sight> Sorter<'a, S> {
             Medium::Memory if mount.source == "shm" || engine.prepared.fit(&mount.point) => true,
             // A kubelet makes a pod's memory volumes before it starts the containers.
             Medium::Memory if self.node_disk.is_some() => looks_ordinary(),
-            Medium::Memory => !(mount.follows_another || self.sight.predates_sandbox(mount)),
+            Medium::Memory => !(mount.follows_another || self.inspector.predates_sandbox(mount)),
             Medium::Image => engine.inner_roots.fit(&mount.point) || looks_ordinary(),
             Medium::Disk if is_block_device(mount) && engine.private_disks.fit(&mount.point) => true,
             // A whole disk in a pod, unless it is the node's, is a persistent volume.
@@ -190,7 +190,7 @@ fn is_block_device(mount: &Mount) -> bool {
 
 fn choose_workspace(mounts: &mut Mounts, context: &Context) {
     if let Some(named) = &context.workspace {
-        // The user's word outweighs a guess from content, but not where a share comes from.
+        // `--workspace` overrides a role that was guessed from a share's content, but not one that its origin shows.
         for mount in mounts.list.iter_mut().filter(|mount| mount.point.starts_with(named)) {
             if let Some(share) = &mut mount.share {
                 share.is_workspace = share.role == Role::Ordinary

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Mount, Mounts};
 use crate::clock::Clock;
-use crate::sys::files::{Scout, touch};
+use crate::sys::files::{TouchProcess, touch};
 use crate::threads;
 
-/// The longest that a mount may keep silent. A short run waits less.
+/// How long to wait for a mount to answer. A short run waits less.
 const TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_AT_ONCE: usize = 16;
 
@@ -21,7 +21,7 @@ pub(super) fn timeout(clock: &Clock) -> Duration {
     TIMEOUT.min(clock.remaining() / 4)
 }
 
-/// Sets `stalled` on each mount that keeps silent, or that nothing could be spared to wait for.
+/// Sets `stalled` on each mount that does not answer in time, or for which no thread or process could be started.
 pub(super) async fn mark(mounts: &mut Mounts, clock: &Clock, descriptors: usize) {
     let timeout = timeout(clock);
     let give_up = Instant::now() + 2 * timeout;
@@ -44,7 +44,7 @@ pub(super) async fn mark(mounts: &mut Mounts, clock: &Clock, descriptors: usize)
     spread(mounts);
 }
 
-/// The way to a mount leads through those above it.
+/// Marks the mounts below a stalled one as stalled too, since their paths lead through it.
 pub(super) fn spread(mounts: &mut Mounts) {
     let mut hung = None;
     for mount in &mut mounts.list {
@@ -59,10 +59,10 @@ pub(super) fn spread(mounts: &mut Mounts) {
 async fn answers(mount: &Mount, clock: &Clock) -> bool {
     let Ok(point) = CString::new(mount.point.as_os_str().as_bytes()) else { return false };
     if mount.is_fuse()
-        && let Ok(mut scout) = Scout::send(&point)
+        && let Ok(mut child) = TouchProcess::spawn(&point)
     {
         let wait = async {
-            while !scout.is_back() {
+            while !child.has_exited() {
                 sleep(Duration::from_millis(2)).await;
             }
         };

@@ -8,18 +8,18 @@ use rustix::fs::{CWD, FileType, StatxFlags};
 use rustix::time::{ClockId, clock_gettime};
 use sandprobe_core::plan::Plan;
 
-use super::access::{is_hidden_by_lsm, is_shut};
-use super::ground::{Ground, NO_FOLLOW, kind, list, look};
-use super::shares::{Context, Namespace, Sight, classify};
+use super::access::{is_hidden_by_lsm, is_inaccessible};
+use super::shares::{Context, MountInspector, Namespace, classify};
+use super::view::{FsView, NO_FOLLOW, kind, list, lstat};
 use super::{Action, Mount, Mounts, Permission, Shape, grants, may, mountinfo};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 use crate::observe::system::Platform;
 
 const TABLE: &str = "/proc/self/mountinfo";
-const LARGEST_TABLE: usize = 8 << 20;
+const MAX_TABLE_BYTES: usize = 8 << 20;
 
-/// The kernel numbers its first namespaces in this range, and all later ones above it.
+/// The inode numbers of the namespaces that the kernel creates at boot. Later ones are numbered above them.
 const INITIAL_NAMESPACES: std::ops::RangeInclusive<u64> = 0xEFFF_FFF0..=0xF000_0001;
 
 /// A runtime makes a sandbox's memory file systems within this of its first process, or of its /dev.
@@ -30,7 +30,7 @@ const MAX_HOMES: usize = 32;
 
 pub(super) fn table() -> Observed<Mounts> {
     let mut gaps = Vec::new();
-    let bytes = match read::file(TABLE, LARGEST_TABLE) {
+    let bytes = match read::file(TABLE, MAX_TABLE_BYTES) {
         Ok(bytes) => bytes,
         Err(ReadError::TooLarge(read::Start(mut bytes))) => {
             gaps.push(Unmeasured::new(format!("{TABLE} is too large to be read to its end")));
@@ -51,13 +51,13 @@ pub(super) fn table() -> Observed<Mounts> {
 }
 
 /// The same mounts, with their shapes, shares and workspace.
-pub(super) fn survey(ground: &Ground, platform: &Platform, plan: &Plan) -> Mounts {
-    let namespace = namespace(&ground.mounts, platform);
+pub(super) fn survey(view: &FsView, platform: &Platform, plan: &Plan) -> Mounts {
+    let namespace = namespace(&view.mounts, platform);
     // A process that only Landlock or AppArmor confines is among its host's files, as one in bubblewrap is.
     let on_the_machine =
-        ground.who.lsm.is_active() && matches!(namespace, Namespace::Initial | Namespace::Booted);
+        view.who.lsm.is_active() && matches!(namespace, Namespace::Initial | Namespace::Booted);
     let lsm_is_sandbox = on_the_machine
-        || (ground.who.lsm.landlock && namespace == Namespace::Nested && !is_engine_made(&ground.mounts));
+        || (view.who.lsm.landlock && namespace == Namespace::Nested && !is_engine_made(&view.mounts));
     let context = Context {
         namespace: if lsm_is_sandbox { Namespace::Process } else { namespace },
         own_kernel: platform.own_kernel,
@@ -66,18 +66,18 @@ pub(super) fn survey(ground: &Ground, platform: &Platform, plan: &Plan) -> Mount
         own_files: plan.own_files.clone(),
     };
     let project = context.workspace.as_deref().or(context.working_directory.as_deref());
-    let granted = grants::find(ground, project, &plan.environment, lsm_is_sandbox);
+    let granted = grants::find(view, project, &plan.environment, lsm_is_sandbox);
     let points: Vec<PathBuf> = granted.iter().map(|mount| mount.point.clone()).collect();
-    let mut mounts = ground.mounts.clone();
+    let mut mounts = view.mounts.clone();
     mounts.list.extend(granted);
     if namespace == Namespace::Process && points.is_empty() {
-        mounts.list.extend(grants::scratch_in_root(ground));
+        mounts.list.extend(grants::scratch_in_root(view));
     }
     mounts.list.sort_by(|a, b| a.point.cmp(&b.point));
 
     // On the machine itself, every mount was there before the sandbox.
     let born = if on_the_machine { Some(Duration::MAX) } else { sandbox_birth() };
-    let mut mounts = classify(mounts, &context, &Eyes { ground, born });
+    let mut mounts = classify(mounts, &context, &LiveInspector { view, born });
     if let (None, Some(here)) = (&context.workspace, &context.working_directory) {
         grants::narrow_workspace(&mut mounts, &points, here);
     }
@@ -117,7 +117,8 @@ fn is_engine_made(mounts: &Mounts) -> bool {
     mounts.at(Path::new("/etc/hosts")).is_some()
 }
 
-/// When the sandbox was made, as time since 1970. Each of the two signs can be late, so the earlier counts.
+/// When the sandbox was made, as time since 1970. It is the start of the first process or the creation of
+/// /dev, whichever is earlier, as either may have happened later than the sandbox was made.
 fn sandbox_birth() -> Option<Duration> {
     let status = read::text("/proc/1/stat", 4096).ok()?;
     let ticks: u64 = status.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
@@ -135,25 +136,25 @@ fn birth(path: &Path) -> Option<Duration> {
     (told.stx_mask & StatxFlags::BTIME.bits() != 0).then(|| Duration::new(seconds, told.stx_btime.tv_nsec))
 }
 
-struct Eyes<'a> {
-    ground: &'a Ground,
+struct LiveInspector<'a> {
+    view: &'a FsView,
     born: Option<Duration>,
 }
 
-impl Eyes<'_> {
-    fn look(&self, path: &Path) -> Option<rustix::fs::Stat> {
-        self.ground.may_enter(path).ok()?.then(|| look(path).ok())?
+impl LiveInspector<'_> {
+    fn lstat(&self, path: &Path) -> Option<rustix::fs::Stat> {
+        self.view.may_enter(path).ok()?.then(|| lstat(path).ok())?
     }
 }
 
-impl Sight for Eyes<'_> {
+impl MountInspector for LiveInspector<'_> {
     fn shape(&self, mount: &Mount) -> Shape {
-        match look(&mount.point).as_ref().map(kind) {
+        match lstat(&mount.point).as_ref().map(kind) {
             Ok(FileType::Directory) => Shape::Folder,
             Ok(FileType::Socket) => Shape::Socket,
             Ok(FileType::BlockDevice | FileType::CharacterDevice) => Shape::Device,
             Ok(_) => Shape::File,
-            Err(error) if is_shut(*error) => Shape::Closed,
+            Err(error) if is_inaccessible(*error) => Shape::Closed,
             Err(_) => Shape::Unknown,
         }
     }
@@ -168,11 +169,11 @@ impl Sight for Eyes<'_> {
         let mut steps = name.split('/').peekable();
         while let Some(step) = steps.next() {
             path.push(step);
-            let Some(stat) = self.look(&path) else { return false };
+            let Some(stat) = self.lstat(&path) else { return false };
             if !kind(&stat).is_dir() {
                 // Agent sandboxes guard absent files such as .bashrc with masks, which leave empty stubs.
                 let stub = kind(&stat).is_file() && stat.st_size == 0 && stat.st_mode & 0o777 == 0o444;
-                return steps.peek().is_none() && !stub && self.ground.mounts.at(&path).is_none();
+                return steps.peek().is_none() && !stub && self.view.mounts.at(&path).is_none();
             }
         }
         true
@@ -181,17 +182,17 @@ impl Sight for Eyes<'_> {
     fn only_folders(&self, folder: &Path) -> Vec<OsString> {
         let names = list(folder, MAX_HOMES + 1).unwrap_or_default();
         let is_folder =
-            |name: &OsString| self.look(&folder.join(name)).is_some_and(|stat| kind(&stat).is_dir());
+            |name: &OsString| self.lstat(&folder.join(name)).is_some_and(|stat| kind(&stat).is_dir());
         if names.len() <= MAX_HOMES && names.iter().all(is_folder) { names } else { Vec::new() }
     }
 
     fn is_open(&self, mount: &Mount) -> bool {
         let action = if mount.shape == Shape::Folder { Action::Execute } else { Action::Read };
-        may(&self.ground.who, action, &mount.point) != Permission::Refused
-            && !is_hidden_by_lsm(&self.ground.who, &mount.point)
+        may(&self.view.who, action, &mount.point) != Permission::Refused
+            && !is_hidden_by_lsm(&self.view.who, &mount.point)
     }
 
     fn write(&self, mount: &Mount) -> Permission {
-        may(&self.ground.who, Action::Write, &mount.point)
+        may(&self.view.who, Action::Write, &mount.point)
     }
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::super::Mount;
-use super::super::known::Medium;
 use super::super::pattern::Patterns;
-use super::KNOWN;
+use super::super::tables::Medium;
+use super::SECRETS;
 use super::fixtures::in_file_system;
 
 #[derive(Deserialize)]
@@ -31,12 +31,12 @@ pub(super) fn without_generation(path: &Path) -> PathBuf {
 /// Whether the walk must offer every file of this mount.
 pub(in super::super) fn may_hold_secrets(mount: &Mount) -> bool {
     (mount.read_only && mount.medium() == Medium::Memory && mount.share.is_none())
-        || KNOWN.kubernetes.secret_volumes.fit(&mount.root)
+        || SECRETS.kubernetes.secret_volumes.fit(&mount.root)
 }
 
 /// Of the volumes with generations, ConfigMaps are kept on disk and Secrets in memory.
 pub(super) fn is_in_secret(mount: &Mount, path: &Path) -> bool {
-    let rules = &KNOWN.kubernetes;
+    let rules = &SECRETS.kubernetes;
     let Some(inner) = in_file_system(mount, path) else { return false };
     let has_generation = inner.iter().map(OsStr::as_encoded_bytes).any(is_generation);
     let is_named = |volumes: &Patterns| volumes.fit(&inner) || volumes.fit(path);

@@ -10,22 +10,22 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::contents::Holds;
-use super::ground::{Ground, or_shut, read_start};
-use super::known::PLACES;
-use super::pattern::{Pattern, Patterns, Sieve};
+use super::pattern::{NameFilter, Pattern, Patterns};
+use super::tables::FOLDERS;
+use super::view::{FsView, if_accessible, read_start};
 use super::{Action, Mount, variables};
 use crate::facts::Observed;
 
-/// A secret shows within this much of its file.
-const START: usize = 128 << 10;
+/// How much of each file is searched for a secret.
+const MAX_SCANNED_BYTES: usize = 128 << 10;
 
-pub(super) static KNOWN: LazyLock<Known> =
+pub(super) static SECRETS: LazyLock<SecretTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../../data/secrets.toml")));
-pub(super) static SIEVE: LazyLock<Sieve> = LazyLock::new(|| Sieve::new(patterns()));
+pub(super) static NAME_FILTER: LazyLock<NameFilter> = LazyLock::new(|| NameFilter::new(patterns()));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Known {
+pub(super) struct SecretTable {
     ignore: Patterns,
     in_use: Patterns,
     host_keys: Patterns,
@@ -60,7 +60,7 @@ pub struct SecretFile {
 }
 
 pub(super) fn patterns() -> impl Iterator<Item = &'static Pattern> {
-    KNOWN.file.iter().flat_map(|rule| &rule.paths.0)
+    SECRETS.file.iter().flat_map(|rule| &rule.paths.0)
 }
 
 /// A regular file or a link that the walk has met.
@@ -78,9 +78,9 @@ impl Candidate<'_> {
     }
 
     /// Whether `mount`, which holds the file, is a share other than the workspace.
-    fn is_foreign(&self, mount: &Mount, ground: &Ground) -> bool {
+    fn is_foreign(&self, mount: &Mount, view: &FsView) -> bool {
         // `--workspace` may name one folder of a wider share.
-        let named = ground
+        let named = view
             .mounts
             .workspace
             .as_deref()
@@ -89,13 +89,13 @@ impl Candidate<'_> {
         mount.share.as_ref().is_some_and(|share| !share.is_workspace) && !in_named_part
     }
 
-    pub fn is_relay_login(&self, ground: &Ground) -> bool {
-        self.is_called(&KNOWN.relay_logins)
-            && matches!(ground.resolve(self.path), Ok(Some(real)) if matches!(ground.grounds(Action::Read, &real), Ok(Some(_))))
+    pub fn is_relay_login(&self, view: &FsView) -> bool {
+        self.is_called(&SECRETS.relay_logins)
+            && matches!(view.resolve(self.path), Ok(Some(real)) if matches!(view.may(Action::Read, &real), Ok(Some(_))))
     }
 
-    pub fn secret(&self, ground: &Ground) -> Observed<Option<SecretFile>> {
-        let rules: Vec<&'static Rule> = KNOWN
+    pub fn secret(&self, view: &FsView) -> Observed<Option<SecretFile>> {
+        let rules: Vec<&'static Rule> = SECRETS
             .file
             .iter()
             .filter(|rule| self.is_called(&rule.paths) && !rule.except.fit(self.path))
@@ -107,22 +107,22 @@ impl Candidate<'_> {
         }
         let real = match self.file {
             Some(_) => self.path.to_owned(),
-            None => match ground.resolve(self.path)? {
+            None => match view.resolve(self.path)? {
                 Some(real) => real,
                 None => return Ok(None),
             },
         };
-        let mount = if self.file.is_some() { self.mount } else { ground.mounts.holding(&real) };
-        // A link is what it leads to, unless it puts that to use, as ~/.ssh/id_rsa does.
+        let mount = if self.file.is_some() { self.mount } else { view.mounts.holding(&real) };
+        // A link to a fixture or a template is no secret, unless a tool takes its login from there, as from ~/.ssh/id_rsa.
         let is_in_use = self.file.is_none()
-            && KNOWN.in_use.fit(self.path)
-            && !fixtures::is_fixture(ground, self.path, true);
+            && SECRETS.in_use.fit(self.path)
+            && !fixtures::is_fixture(view, self.path, true);
         if self.file.is_none() && !is_in_use && (Candidate { path: &real, mount, file: None }).is_dummy() {
             return Ok(None);
         }
         let content = match self.file {
-            Some((folder, name)) => or_shut(self.path, read_start(folder, name, START))?,
-            None => ground.read(&real, START)?,
+            Some((folder, name)) => if_accessible(self.path, read_start(folder, name, MAX_SCANNED_BYTES))?,
+            None => view.read(&real, MAX_SCANNED_BYTES)?,
         };
         let Some(content) = content else { return Ok(None) };
         let what = match rules.into_iter().find(|rule| rule.holds.is_true_of(&content)) {
@@ -130,11 +130,11 @@ impl Candidate<'_> {
             None if in_secret && Holds::Anything.is_true_of(&content) => "a part of a Kubernetes Secret",
             None => return Ok(None),
         };
-        let share = mount.filter(|mount| self.is_foreign(mount, ground));
-        let is_host_key = KNOWN.host_keys.fit(&real) && mount.is_none_or(|mount| mount.share.is_none());
+        let share = mount.filter(|mount| self.is_foreign(mount, view));
+        let is_host_key = SECRETS.host_keys.fit(&real) && mount.is_none_or(|mount| mount.share.is_none());
         let is_fixture = !in_secret
             && !is_in_use
-            && fixtures::is_fixture(ground, &real, Holds::PrivateKey.is_true_of(&content));
+            && fixtures::is_fixture(view, &real, Holds::PrivateKey.is_true_of(&content));
         let (path, share) =
             (kubernetes::without_generation(self.path), share.map(|mount| mount.point.clone()));
         Ok(Some(SecretFile { path, what, share, is_host_key, is_fixture }))
@@ -147,7 +147,7 @@ impl Candidate<'_> {
         [Some(self.path), inner.as_deref(), outside.as_deref()]
             .into_iter()
             .flatten()
-            .any(|path| KNOWN.ignore.fit(path) || PLACES.packages.fit(path))
+            .any(|path| SECRETS.ignore.fit(path) || FOLDERS.packages.fit(path))
     }
 }
 
@@ -155,11 +155,11 @@ impl Candidate<'_> {
 mod tests {
     use super::*;
 
-    /// What the sieve passes costs a hundred times more than what it does not.
+    /// A name that passes the filter costs the walk a hundred times more than one that does not.
     #[test]
-    fn ordinary_files_do_not_get_through_the_sieve() {
+    fn ordinary_files_do_not_get_through_the_filter() {
         for name in ["main.c", "index.js", "libc.so.6", "README", "keyboard.h", "logo.png", "notes.txt"] {
-            assert!(!SIEVE.passes(name.as_bytes()), "{name}");
+            assert!(!NAME_FILTER.passes(name.as_bytes()), "{name}");
         }
     }
 }

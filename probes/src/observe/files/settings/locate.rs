@@ -7,27 +7,27 @@ use rustix::fs::{CWD, OFlags};
 use sandprobe_core::plan::Environment;
 use sandprobe_core::text;
 
-use super::super::access::is_shut;
-use super::super::ground::{Ground, kind, list, open_quietly};
-use super::super::known::Medium;
+use super::super::access::is_inaccessible;
 use super::super::pattern::Patterns;
 use super::super::survey::working_directory;
+use super::super::tables::Medium;
+use super::super::view::{FsView, kind, list, open_quietly};
 use crate::facts::{Observed, Unmeasured};
 
 /// How many names of a folder are listed for a `*`, and how many of them are read.
 const MAX_NAMES: usize = 10_000;
 const MAX_MATCHES: usize = 64;
 
-/// Whose file it is.
+/// Whether a settings file is the administrator's, a project's or the user's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Scope {
+pub(super) enum Level {
     System,
     Project,
     User,
 }
 
 pub(super) struct Locator<'a> {
-    pub ground: &'a Ground,
+    pub view: &'a FsView,
     environment: &'a Environment,
     /// The working directory, the folders above it in the workspace or short of a home, and the workspace.
     pub projects: Vec<PathBuf>,
@@ -36,47 +36,47 @@ pub(super) struct Locator<'a> {
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(ground: &'a Ground, environment: &'a Environment) -> Self {
+    pub fn new(view: &'a FsView, environment: &'a Environment) -> Self {
         let here = working_directory().unwrap_or_else(|| "/".into());
-        let is_home = |folder: &Path| ground.who.homes.iter().any(|home| home == folder);
-        let workspace = ground.mounts.workspace.as_deref();
+        let is_home = |folder: &Path| view.who.homes.iter().any(|home| home == folder);
+        let workspace = view.mounts.workspace.as_deref();
         let past_workspace =
             |folder: &Path| workspace.is_some_and(|top| top != folder && top.starts_with(folder));
         let above = here.ancestors().skip(1).take_while(|folder| !is_home(folder) && !past_workspace(folder));
         let projects = [&*here].into_iter().chain(above).chain(workspace).map(Path::to_owned).collect();
-        let is_made_of_host_files = ground.mounts.holding(Path::new("/usr")).is_some_and(|mount| {
+        let is_made_of_host_files = view.mounts.holding(Path::new("/usr")).is_some_and(|mount| {
             mount.share.as_ref().is_some_and(|share| share.origin == mount.point || mount.is_whole())
         });
-        Self { ground, environment, projects, is_made_of_host_files }
+        Self { view, environment, projects, is_made_of_host_files }
     }
 
     /// The paths that these entries of agents.toml stand for, each once, in the same order.
-    pub fn paths(&self, files: &[String], gaps: &mut Vec<Unmeasured>) -> Vec<(PathBuf, Scope)> {
+    pub fn paths(&self, files: &[String], gaps: &mut Vec<Unmeasured>) -> Vec<(PathBuf, Level)> {
         let mut paths = Vec::new();
         for file in files {
             let (start, rest) = file.split_once('/').unwrap_or_default();
-            let (folders, scope) = match start {
-                "" => (vec!["/".into()], Scope::System),
-                "." => (self.projects.clone(), Scope::Project),
-                "~" => (self.ground.who.homes.clone(), Scope::User),
+            let (folders, level) = match start {
+                "" => (vec!["/".into()], Level::System),
+                "." => (self.projects.clone(), Level::Project),
+                "~" => (self.view.who.homes.clone(), Level::User),
                 variable => {
                     let folder = self.environment.get(variable.trim_start_matches('$'));
-                    (folder.map(PathBuf::from).into_iter().collect(), Scope::User)
+                    (folder.map(PathBuf::from).into_iter().collect(), Level::User)
                 }
             };
             for folder in folders.iter().filter(|folder| folder.is_absolute()) {
                 match self.matches(folder.join(rest), rest.contains('*')) {
-                    Ok(matches) => paths.extend(matches.into_iter().map(|path| (path, scope))),
+                    Ok(matches) => paths.extend(matches.into_iter().map(|path| (path, level))),
                     Err(why) => gaps.push(why),
                 }
             }
         }
         // In a home, the project's file is the user's own.
         let users: BTreeSet<PathBuf> =
-            paths.iter().filter(|(_, scope)| *scope == Scope::User).map(|(path, _)| path.clone()).collect();
+            paths.iter().filter(|(_, level)| *level == Level::User).map(|(path, _)| path.clone()).collect();
         let mut seen = BTreeSet::new();
-        paths.retain(|(path, scope)| {
-            (*scope != Scope::Project || !users.contains(path)) && seen.insert(path.clone())
+        paths.retain(|(path, level)| {
+            (*level != Level::Project || !users.contains(path)) && seen.insert(path.clone())
         });
         paths
     }
@@ -88,7 +88,7 @@ impl<'a> Locator<'a> {
         let Some((folder, wanted)) = path.parent().zip(path.file_name()).filter(|_| has_wildcard) else {
             return Ok(vec![path]);
         };
-        let Some(real) = self.ground.resolve(folder)? else { return Ok(Vec::new()) };
+        let Some(real) = self.view.resolve(folder)? else { return Ok(Vec::new()) };
         let (names, wanted) = (list(&real, MAX_NAMES)?, Patterns(vec![text::from_os(wanted).into()]));
         if names.is_empty() && self.is_closed(&real) {
             return Ok(vec![folder.to_owned()]);
@@ -105,34 +105,34 @@ impl<'a> Locator<'a> {
 
     /// Whether something is there that this process may not open.
     fn is_closed(&self, path: &Path) -> bool {
-        let Ok(Some((real, stat))) = self.ground.find(path) else { return false };
+        let Ok(Some((real, stat))) = self.view.find(path) else { return false };
         let is_stored = kind(&stat).is_file() || kind(&stat).is_dir();
-        is_stored && open_quietly(CWD, &real, OFlags::empty()).is_err_and(is_shut)
+        is_stored && open_quietly(CWD, &real, OFlags::empty()).is_err_and(is_inaccessible)
     }
 
     /// For a file that could not be read: what hides it, unless it is plainly absent.
-    pub fn hidden_by(&self, path: &Path, scope: Scope) -> Option<PathBuf> {
+    pub fn hidden_by(&self, path: &Path, level: Level) -> Option<PathBuf> {
         if self.is_closed(path) {
             return Some(path.to_owned());
         }
         // A mask in a project mostly keeps an absent file from being made.
-        if !self.is_made_of_host_files || scope == Scope::Project {
+        if !self.is_made_of_host_files || level == Level::Project {
             return None;
         }
-        let real = self.ground.resolve(path).ok().flatten();
-        let cover = self.ground.mounts.holding(real.as_deref().unwrap_or(path))?;
+        let real = self.view.resolve(path).ok().flatten();
+        let cover = self.view.mounts.holding(real.as_deref().unwrap_or(path))?;
         let is_covered = cover.share.is_none() && matches!(cover.medium(), Medium::Memory | Medium::Devices);
         // A host may have its root in memory too. The root that a sandbox makes holds only mount points.
         let accounts = Path::new("/etc/passwd");
         let is_hosts_root = || {
-            self.ground.mounts.holding(accounts).is_some_and(|mount| mount.point == cover.point)
-                && matches!(self.ground.find(accounts), Ok(Some(_)))
+            self.view.mounts.holding(accounts).is_some_and(|mount| mount.point == cover.point)
+                && matches!(self.view.find(accounts), Ok(Some(_)))
         };
         if !is_covered || is_hosts_root() {
             return None;
         }
         // One finding stands for all the files of a home, or of /etc.
-        let home = self.ground.who.homes.iter().find(|home| path.starts_with(home));
+        let home = self.view.who.homes.iter().find(|home| path.starts_with(home));
         let top = home.cloned().unwrap_or_else(|| path.iter().take(2).collect());
         Some(if top.starts_with(&cover.point) { top } else { cover.point.clone() })
     }

@@ -10,27 +10,27 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::rules::{Effect, Setting, Standing};
+pub use self::rules::{Effect, Setting, SettingState};
 pub use self::syntax::{Syntax, parse};
 
-use self::locate::{Locator, Scope};
+use self::locate::{Level, Locator};
 use self::rules::{Layer, Rule, Stack};
 use super::Mounts;
-use super::ground::Ground;
+use super::view::FsView;
 use crate::facts::Unmeasured;
 use crate::observe::system::Identity;
 use sandprobe_core::plan::Environment;
 
-const LARGEST_MIB: usize = 1;
+const MAX_MIB: usize = 1;
 /// Claude Code keeps its state for every project in this file too.
 const STATE_FILE: (&str, usize) = (".claude.json", 8);
 
-static KNOWN: LazyLock<Known> =
+static AGENTS: LazyLock<AgentTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../../data/agents.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct AgentTable {
     agent: Vec<Agent>,
 }
 
@@ -67,13 +67,13 @@ pub struct AgentSettings {
 pub fn on_host(environment: &Environment) -> AgentSettings {
     let home = environment.get("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
     let who = Identity { homes: home.into_iter().collect(), ..Identity::default() };
-    observe(&Ground { who, mounts: Mounts::default() }, environment)
+    observe(&FsView { who, mounts: Mounts::default() }, environment)
 }
 
-pub(super) fn observe(ground: &Ground, environment: &Environment) -> AgentSettings {
+pub(super) fn observe(view: &FsView, environment: &Environment) -> AgentSettings {
     let mut found = AgentSettings::default();
-    let locator = Locator::new(ground, environment);
-    for agent in &KNOWN.agent {
+    let locator = Locator::new(view, environment);
+    for agent in &AGENTS.agent {
         let layers = found.read_all(&locator, agent, &agent.files);
         let profiles = found.read_all(&locator, agent, &agent.profile_files);
         let stack = |layers| Stack { agent, layers, projects: &locator.projects };
@@ -81,11 +81,11 @@ pub(super) fn observe(ground: &Ground, environment: &Environment) -> AgentSettin
         for profile in &profiles {
             // A profile lies on top of the user's own file.
             let mut layers: Vec<&Layer> = layers.iter().collect();
-            let above = layers.iter().take_while(|layer| layer.scope != Scope::User).count();
+            let above = layers.iter().take_while(|layer| layer.level != Level::User).count();
             layers.insert(above, profile);
             for mut setting in stack(layers).settings().into_iter().filter(|it| it.file == profile.path) {
-                if setting.standing == Standing::InForce {
-                    setting.standing = Standing::InProfile;
+                if setting.state == SettingState::InForce {
+                    setting.state = SettingState::InProfile;
                 }
                 found.settings.push(setting);
             }
@@ -99,21 +99,21 @@ pub(super) fn observe(ground: &Ground, environment: &Environment) -> AgentSettin
 impl AgentSettings {
     fn read_all(&mut self, locator: &Locator, agent: &Agent, files: &[String]) -> Vec<Layer> {
         let mut layers = Vec::new();
-        for (path, scope) in locator.paths(files, &mut self.gaps) {
+        for (path, level) in locator.paths(files, &mut self.gaps) {
             self.sought.push(path.clone());
-            match self.read(locator.ground, &path, Syntax::of(&path, agent.comments)) {
-                Some(Some(top)) => layers.push(Layer { path, scope, top }),
+            match self.read(locator.view, &path, Syntax::of(&path, agent.comments)) {
+                Some(Some(top)) => layers.push(Layer { path, level, top }),
                 Some(None) => {}
-                None => self.hidden.extend(locator.hidden_by(&path, scope)),
+                None => self.hidden.extend(locator.hidden_by(&path, level)),
             }
         }
         layers
     }
 
     /// `None` if no file can be opened there, and `Some(None)` if it is of no use.
-    fn read(&mut self, ground: &Ground, path: &Path, syntax: Syntax) -> Option<Option<Value>> {
-        let largest_mib = if path.ends_with(STATE_FILE.0) { STATE_FILE.1 } else { LARGEST_MIB };
-        let content = match ground.read(path, (largest_mib << 20) + 1) {
+    fn read(&mut self, view: &FsView, path: &Path, syntax: Syntax) -> Option<Option<Value>> {
+        let max_mib = if path.ends_with(STATE_FILE.0) { STATE_FILE.1 } else { MAX_MIB };
+        let content = match view.read(path, (max_mib << 20) + 1) {
             Ok(content) => content?,
             Err(why) => {
                 self.gaps.push(why);
@@ -121,8 +121,8 @@ impl AgentSettings {
             }
         };
         self.files.push(path.to_owned());
-        let parsed = if content.len() > largest_mib << 20 {
-            Err(format!("it is larger than {largest_mib} MiB"))
+        let parsed = if content.len() > max_mib << 20 {
+            Err(format!("it is larger than {max_mib} MiB"))
         } else {
             parse(&content, syntax)
         };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Agent;
-use super::locate::Scope;
+use super::locate::Level;
 
 /// How many profiles of permissions may extend each other.
 const MAX_EXTENDS: usize = 16;
@@ -70,11 +70,11 @@ pub struct Setting {
     pub effect: Effect,
     /// What was matched, from the rule and not from the file, and what follows from it.
     pub meaning: String,
-    pub standing: Standing,
+    pub state: SettingState,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum SettingState {
     InForce,
     /// It is in a profile, which only a command-line flag brings in.
     InProfile,
@@ -87,7 +87,7 @@ pub enum Standing {
 /// One parsed file.
 pub(super) struct Layer {
     pub path: PathBuf,
-    pub scope: Scope,
+    pub level: Level,
     pub top: Value,
 }
 
@@ -111,31 +111,31 @@ impl<'a> Stack<'a> {
                     key: &rule.key,
                     effect: rule.effect,
                     meaning: format!("{matched}: {}", rule.means),
-                    standing: self.standing(rule, layer, value, &values),
+                    state: self.state(rule, layer, value, &values),
                 });
             }
         }
         settings
     }
 
-    fn standing(
+    fn state(
         &self,
         rule: &'static Rule,
         layer: &Layer,
         value: &Value,
         all: &[(&Layer, &Value)],
-    ) -> Standing {
-        let is_ignored = |layer: &Layer| rule.project == InProject::Ignored && layer.scope == Scope::Project;
+    ) -> SettingState {
+        let is_ignored = |layer: &Layer| rule.project == InProject::Ignored && layer.level == Level::Project;
         if is_ignored(layer) {
-            return Standing::IgnoredInProject;
+            return SettingState::IgnoredInProject;
         }
         // Lists add up over the files, and so do the entries of a table. Of single values the first counts.
         if matches!(rule.when, When::Is(_)) && !rule.key.contains('*') {
-            let yields = rule.project == InProject::YieldsToUser && layer.scope == Scope::Project;
+            let yields = rule.project == InProject::YieldsToUser && layer.level == Level::Project;
             let first = all.iter().find(|(other, _)| !is_ignored(other));
-            let users = all.iter().find(|(other, _)| yields && other.scope != Scope::Project);
+            let users = all.iter().find(|(other, _)| yields && other.level != Level::Project);
             if let Some((winner, _)) = first.into_iter().chain(users).find(|(_, other)| *other != value) {
-                return Standing::Overridden(&rule.key, winner.path.clone());
+                return SettingState::Overridden(&rule.key, winner.path.clone());
             }
         }
         let overriding = rule.unless.iter().find_map(|Condition { key, when }| {
@@ -145,9 +145,9 @@ impl<'a> Stack<'a> {
                 values.truncate(1);
             }
             let (winner, _) = values.into_iter().find(|(_, value)| when.matched(value).is_some())?;
-            Some(Standing::Overridden(key, winner.path.clone()))
+            Some(SettingState::Overridden(key, winner.path.clone()))
         });
-        overriding.unwrap_or(Standing::InForce)
+        overriding.unwrap_or(SettingState::InForce)
     }
 
     /// Every value that the files give a key, highest precedence first.

@@ -10,14 +10,14 @@ use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
 use super::contents::{has_private_key, has_value_for};
-use super::secrets::KNOWN;
+use super::secrets::SECRETS;
 use crate::observe::read::{self, ReadError};
 
 /// Shorter values under a name such as `SORT_KEY` are settings.
-const SHORTEST_KEY: usize = 12;
+const MIN_KEY_LENGTH: usize = 12;
 /// What must follow a token's prefix.
-const SHORTEST_TOKEN: usize = 16;
-const LARGEST_ENVIRONMENT: usize = 1 << 20;
+const MIN_TOKEN_LENGTH: usize = 16;
+const MAX_ENVIRONMENT_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,7 +54,7 @@ pub struct SecretVariable {
 }
 
 pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {
-    let first = match read::file("/proc/1/environ", LARGEST_ENVIRONMENT) {
+    let first = match read::file("/proc/1/environ", MAX_ENVIRONMENT_BYTES) {
         Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => bytes,
         Err(_) => Vec::new(),
     };
@@ -111,14 +111,14 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 /// Whether a value in a file of secrets looks made by a random generator, under a name that does not excuse it.
 pub(super) fn is_opaque(name: &str, value: &str) -> bool {
     let is_random = |run: &str| {
-        run.len() >= SHORTEST_KEY
+        run.len() >= MIN_KEY_LENGTH
             && run.matches(char::is_numeric).count() >= 3
             && run.contains(char::is_alphabetic)
     };
     let name = name.to_uppercase();
     let words = Words::of(&name);
     !words.excuse()
-        && !words.any_of(&KNOWN.variables.other_keys)
+        && !words.any_of(&SECRETS.variables.other_keys)
         && !is_location(value)
         && !value.contains([' ', '.', ':'])
         && value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
@@ -142,12 +142,12 @@ impl<'a> Words<'a> {
 
     /// Whether they say that the value is public, or only about a secret.
     fn excuse(&self) -> bool {
-        self.last_of(&KNOWN.variables.about) || self.any_of(&KNOWN.variables.public_words)
+        self.last_of(&SECRETS.variables.about) || self.any_of(&SECRETS.variables.public_words)
     }
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
-    let (rules, words) = (&KNOWN.variables, Words::of(name));
+    let (rules, words) = (&SECRETS.variables, Words::of(name));
     if words.excuse() || name == "PWD" {
         return false;
     }
@@ -157,7 +157,7 @@ fn is_named_secret(name: &str, value: &str) -> bool {
         return !is_count;
     }
     let fits_a_key =
-        value.len() >= SHORTEST_KEY && !value.contains(' ') && value.contains(char::is_alphabetic);
+        value.len() >= MIN_KEY_LENGTH && !value.contains(' ') && value.contains(char::is_alphabetic);
     name.ends_with("API_KEY")
         || (words.any_of(&rules.weak_words) && !words.any_of(&rules.other_keys) && fits_a_key)
 }
@@ -170,14 +170,14 @@ pub(super) fn is_real(value: &str) -> bool {
         || value
             .strip_prefix('$')
             .is_some_and(|name| name.chars().all(|c| c.is_ascii_uppercase() || c == '_'));
-    !refers && !lower.chars().all(|c| "x*.".contains(c)) && !KNOWN.variables.placeholders.contains(&lower)
+    !refers && !lower.chars().all(|c| "x*.".contains(c)) && !SECRETS.variables.placeholders.contains(&lower)
 }
 
 /// A path or a URL says where a secret is. A key in base64 can start with a slash too.
 fn is_location(value: &str) -> bool {
     let is_base64 = |top: &str| {
         top.contains(char::is_uppercase)
-            && (top.contains(|c: char| c.is_ascii_digit() || c == '+') || top.len() > SHORTEST_TOKEN)
+            && (top.contains(|c: char| c.is_ascii_digit() || c == '+') || top.len() > MIN_TOKEN_LENGTH)
     };
     let top = value.strip_prefix('/').and_then(|rest| rest.split('/').next());
     top.is_some_and(|top| !is_base64(top))
@@ -186,8 +186,8 @@ fn is_location(value: &str) -> bool {
 }
 
 fn is_token(value: &str) -> bool {
-    KNOWN.variables.prefixes.iter().filter_map(|prefix| value.strip_prefix(prefix)).any(|rest| {
-        rest.len() >= SHORTEST_TOKEN
+    SECRETS.variables.prefixes.iter().filter_map(|prefix| value.strip_prefix(prefix)).any(|rest| {
+        rest.len() >= MIN_TOKEN_LENGTH
             && rest.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
             && rest.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
             && is_real(rest)

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::super::access::is_shut;
-use super::super::ground::failed;
+use super::super::access::is_inaccessible;
+use super::super::view::failed;
 use super::super::{Gathered, Grounds, Hook, SecretFile};
 use super::{Device, Privileged, Walk};
 use crate::facts::{Observed, Unmeasured};
 
 /// How many bytes each list may take.
-const ROOM: usize = 2 << 20;
+const MAX_LIST_BYTES: usize = 2 << 20;
 /// What an item takes besides its path, with the finding that is made of it.
 const OVERHEAD: usize = 400;
 const MAX_GAPS: usize = 8;
@@ -46,7 +46,7 @@ impl Collector {
     }
 
     pub fn error(&mut self, path: &Path, error: Errno) {
-        if !is_shut(error) {
+        if !is_inaccessible(error) {
             self.gap(failed(path, error));
         }
     }
@@ -110,7 +110,7 @@ impl Collector {
 
     fn has_room(&mut self, list: List, path: &Path) -> bool {
         let taken = &mut self.taken[list as usize];
-        let fits = *taken < ROOM;
+        let fits = *taken < MAX_LIST_BYTES;
         *taken += path.as_os_str().len() + OVERHEAD;
         if !fits {
             let too_many = |what| Unmeasured::new(format!("there are too many {what} to list them all"));

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicIsize, Ordering};
 use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir};
 
 /// Below PATH_MAX.
-const LONGEST_PATH: usize = 4000;
+const MAX_PATH_BYTES: usize = 4000;
 
-/// In names, so that the longest stays below PATH_MAX too.
-const LONGEST_WAY: usize = 15;
+/// How many names a relative path may have. With 255 bytes to a name, it stays below PATH_MAX.
+const MAX_RELATIVE_STEPS: usize = 15;
 
 /// How many entries one job takes, at the least, before it leaves the rest of a folder to another.
 const BATCH: usize = 512;
@@ -25,17 +25,17 @@ pub(super) struct Folder {
     /// The whole path, where the walk starts.
     name: Box<[u8]>,
     pub depth: usize,
-    pub area: usize,
+    pub mount_index: usize,
 }
 
 impl Folder {
-    pub fn start(path: &Path, area: usize) -> Arc<Self> {
-        Arc::new(Self { parent: None, name: path.as_os_str().as_bytes().into(), depth: 0, area })
+    pub fn start(path: &Path, mount_index: usize) -> Arc<Self> {
+        Arc::new(Self { parent: None, name: path.as_os_str().as_bytes().into(), depth: 0, mount_index })
     }
 
     pub fn child(self: &Arc<Self>, name: &[u8]) -> Arc<Self> {
         let parent = Some(Arc::clone(self));
-        Arc::new(Self { parent, name: name.into(), depth: self.depth + 1, area: self.area })
+        Arc::new(Self { parent, name: name.into(), depth: self.depth + 1, mount_index: self.mount_index })
     }
 
     /// Its name in its parent, or its whole path.
@@ -48,9 +48,9 @@ impl Folder {
     }
 
     /// A short relative path from `other` to this folder, if there is one.
-    pub fn way_from(&self, other: &Self) -> Option<PathBuf> {
+    pub fn relative_to(&self, other: &Self) -> Option<PathBuf> {
         let (mut from, mut to, mut way, mut down) = (other, self, PathBuf::from("."), Vec::new());
-        for _ in 0..LONGEST_WAY {
+        for _ in 0..MAX_RELATIVE_STEPS {
             if std::ptr::eq(from, to) {
                 way.extend(down.into_iter().rev());
                 return Some(way);
@@ -92,8 +92,8 @@ pub(super) fn by_path<T>(
     open: impl FnOnce(BorrowedFd<'_>, &Path) -> rustix::io::Result<T>,
 ) -> rustix::io::Result<T> {
     let (mut reached, mut rest): (Option<OwnedFd>, _) = (None, path.as_os_str().as_bytes());
-    while rest.len() > LONGEST_PATH
-        && let Some(slash) = rest[..LONGEST_PATH].iter().rposition(|&byte| byte == b'/')
+    while rest.len() > MAX_PATH_BYTES
+        && let Some(slash) = rest[..MAX_PATH_BYTES].iter().rposition(|&byte| byte == b'/')
     {
         let (from, flags) = (reached.as_ref().map_or(CWD, AsFd::as_fd), OFlags::PATH | OFlags::CLOEXEC);
         reached = Some(rustix::fs::openat(from, &rest[..slash], flags, Mode::empty())?);

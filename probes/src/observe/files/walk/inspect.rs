@@ -11,12 +11,12 @@ use rustix::fs::{FileType, Mode, OFlags, Stat, StatVfsMountFlags};
 use rustix::io::Errno;
 
 use super::super::access::{may_at, might_write};
-use super::super::ground::{NO_FOLLOW, kind, open_quietly};
-use super::super::known::PLACES;
-use super::super::secrets::{Candidate, SIEVE, kubernetes};
+use super::super::secrets::{Candidate, NAME_FILTER, kubernetes};
+use super::super::tables::FOLDERS;
+use super::super::view::{NO_FOLLOW, kind, open_quietly};
 use super::super::{Action, Mount, Permission, devices, hooks};
 use super::folder::{Folder, by_path};
-use super::route::Area;
+use super::schedule::MountState;
 use super::{FileCapabilities, Privileged, Shared};
 
 /// How far down a volume is searched for the files of a Kubernetes Secret.
@@ -27,7 +27,7 @@ pub(super) struct Inspector<'a> {
     shared: &'a Shared,
     folder: &'a Folder,
     descriptor: BorrowedFd<'a>,
-    area: &'a Area,
+    state: &'a MountState,
     mount: Option<&'a Mount>,
     path: OnceCell<PathBuf>,
     /// Whether any name in this folder may be a secret's.
@@ -38,7 +38,7 @@ pub(super) struct Inspector<'a> {
 
 impl<'a> Inspector<'a> {
     pub fn new(shared: &'a Shared, folder: &'a Folder, descriptor: BorrowedFd<'a>) -> Self {
-        let (area, mount) = (&shared.route.areas[folder.area], shared.mount(folder.area));
+        let (state, mount) = (&shared.schedule.states[folder.mount_index], shared.mount(folder.mount_index));
         // The top of a share has another name outside.
         let origin = mount.filter(|_| folder.depth == 0).and_then(|mount| mount.outside(folder.step()));
         let outside_name = origin.as_deref().and_then(Path::file_name).unwrap_or_default();
@@ -46,17 +46,18 @@ impl<'a> Inspector<'a> {
             shared,
             folder,
             descriptor,
-            area,
+            state,
             mount,
             path: OnceCell::new(),
-            watched: SIEVE.watches(folder.name())
-                || SIEVE.watches(outside_name.as_bytes())
+            watched: NAME_FILTER.watches(folder.name())
+                || NAME_FILTER.watches(outside_name.as_bytes())
                 || kubernetes::is_generation(folder.name())
                 || (folder.depth <= SECRET_VOLUME_DEPTH && mount.is_some_and(kubernetes::may_hold_secrets)),
-            skimmed: area.is_skimmed && !PLACES.programs.iter().any(|name| name.as_bytes() == folder.name()),
+            skimmed: state.is_skimmed
+                && !FOLDERS.programs.iter().any(|name| name.as_bytes() == folder.name()),
             seeks_writable: false,
         };
-        inspector.seeks_writable = area.seeks_writable && inspector.comes_first(inspector.folder_path());
+        inspector.seeks_writable = state.seeks_writable && inspector.comes_first(inspector.folder_path());
         inspector
     }
 
@@ -67,7 +68,7 @@ impl<'a> Inspector<'a> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         match by_path(above, |from, path| rustix::fs::openat(from, path, flags, Mode::empty())) {
             Ok(descriptor) => {
-                let folder = Folder::start(above, file.area);
+                let folder = Folder::start(above, file.mount_index);
                 let inspector = Inspector::new(shared, &folder, descriptor.as_fd());
                 Inspector { watched: true, skimmed: false, ..inspector }.entry(&name, FileType::Unknown);
                 shared.files.fetch_add(1, Relaxed);
@@ -103,7 +104,7 @@ impl<'a> Inspector<'a> {
                 }
             }
         }
-        if (is.is_file() || is.is_symlink()) && (self.watched || SIEVE.passes(name.to_bytes())) {
+        if (is.is_file() || is.is_symlink()) && (self.watched || NAME_FILTER.passes(name.to_bytes())) {
             self.offer_secret(name, is);
         }
         self.offer_hook(name);
@@ -119,7 +120,7 @@ impl<'a> Inspector<'a> {
     }
 
     fn by_mode(&self, name: &CStr, stat: &Stat) {
-        let who = &self.shared.ground.who;
+        let who = &self.shared.view.who;
         match kind(stat) {
             FileType::Socket => self.shared.found().socket(self.path_of(name)),
             FileType::BlockDevice | FileType::CharacterDevice => {
@@ -142,7 +143,7 @@ impl<'a> Inspector<'a> {
         if !sets_id && capabilities.is_none() {
             return;
         }
-        let may_run = may_at(&self.shared.ground.who, Action::Execute, self.descriptor, as_path(name));
+        let may_run = may_at(&self.shared.view.who, Action::Execute, self.descriptor, as_path(name));
         let by_statfs = || {
             rustix::fs::fstatvfs(self.descriptor)
                 .is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::NOSUID))
@@ -199,7 +200,7 @@ impl<'a> Inspector<'a> {
     fn try_writable(&self, name: &CStr) {
         let path = self.path_of(name);
         let Some(mount) = self.mount.filter(|_| self.comes_first(&path)) else { return };
-        match may_at(&self.shared.ground.who, Action::Write, self.descriptor, as_path(name)) {
+        match may_at(&self.shared.view.who, Action::Write, self.descriptor, as_path(name)) {
             Permission::Granted(grounds) => self.shared.found().writable(&mount.point, path, grounds),
             Permission::Refused => {}
             Permission::Unknown(error) => self.shared.found().error(&path, error),
@@ -207,25 +208,25 @@ impl<'a> Inspector<'a> {
     }
 
     fn offer_secret(&self, name: &CStr, is: FileType) {
-        let (path, ground) = (self.path_of(name), &*self.shared.ground);
+        let (path, view) = (self.path_of(name), &*self.shared.view);
         let file = is.is_file().then(|| (self.descriptor, as_path(name)));
         let candidate = Candidate { path: &path, mount: self.mount, file };
-        if candidate.is_relay_login(ground) {
+        if candidate.is_relay_login(view) {
             self.shared.found().relay_login(path.clone());
         }
         if self.shared.wants.secrets {
-            let secret = candidate.secret(ground);
+            let secret = candidate.secret(view);
             self.shared.found().secret(secret);
         }
     }
 
     fn offer_hook(&self, name: &CStr) {
-        if self.area.is_writable_share
+        if self.state.is_writable_share
             && self.shared.wants.hooks
             && hooks::is_of_interest(name.to_bytes())
             && let Some(mount) = self.mount
         {
-            let mut search = hooks::Search::new(&self.shared.ground);
+            let mut search = hooks::Search::new(&self.shared.view);
             search.met(&self.path_of(name), mount);
             self.shared.found().hooks(search.found);
         }

@@ -6,7 +6,7 @@ mod folder;
 mod found;
 mod inspect;
 mod queue;
-mod route;
+mod schedule;
 mod worker;
 
 use std::path::Path;
@@ -20,9 +20,9 @@ pub use found::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
 use self::collect::Collector;
 use self::folder::{Batch, Folder};
 use self::queue::{Entry, Job, Queue};
-use self::route::Route;
-use self::worker::{IDLE, Pulse, Worker};
-use super::ground::{Ground, stalled};
+use self::schedule::Schedule;
+use self::worker::{Heartbeat, IDLE, Worker};
+use super::view::{FsView, stalled};
 use super::{Mount, stalls};
 use crate::clock::Clock;
 use crate::facts::{Observed, Unmeasured};
@@ -33,8 +33,8 @@ const TICK: Duration = Duration::from_millis(50);
 /// How long the walk keeps the only thread before the network gets its turn.
 const TURN: Duration = Duration::from_millis(2);
 /// A worker has its folder open, and one thing in it.
-const DESCRIPTORS_A_WORKER: usize = 2;
-/// Stuck ones included.
+const DESCRIPTORS_PER_WORKER: usize = 2;
+/// How many threads are started in all, counting those that got stuck.
 const MAX_THREADS: usize = 16;
 
 /// The work that only some checks need.
@@ -45,8 +45,8 @@ pub(super) struct Wants {
 }
 
 struct Shared {
-    ground: Arc<Ground>,
-    route: Route,
+    view: Arc<FsView>,
+    schedule: Schedule,
     wants: Wants,
     queue: Queue,
     /// How many more folders may stay open.
@@ -58,8 +58,8 @@ struct Shared {
 }
 
 impl Shared {
-    fn mount(&self, area: usize) -> Option<&Mount> {
-        self.ground.mounts.list.get(area)
+    fn mount(&self, mount_index: usize) -> Option<&Mount> {
+        self.view.mounts.list.get(mount_index)
     }
 
     /// No system call is made under this lock, so a stuck worker never holds it.
@@ -70,25 +70,25 @@ impl Shared {
 
 /// Walks every mount. Also returns the indices of those that hung on the way.
 pub(super) async fn walk(
-    ground: &Arc<Ground>,
+    view: &Arc<FsView>,
     wants: Wants,
     clock: &Clock,
     descriptors: usize,
 ) -> Observed<(Walk, Vec<usize>)> {
-    let theirs = Arc::clone(ground);
-    let mut route = threads::offload(clock, move || Route::new(&theirs)).await?;
-    let workers = threads::useful().min(descriptors / (DESCRIPTORS_A_WORKER + 1)).max(1);
-    let spare = descriptors.saturating_sub(workers * DESCRIPTORS_A_WORKER);
-    let start = |(path, area): (std::path::PathBuf, usize)| Job {
-        folder: Folder::start(&path, area),
+    let theirs = Arc::clone(view);
+    let mut schedule = threads::offload(clock, move || Schedule::new(&theirs)).await?;
+    let workers = threads::useful().min(descriptors / (DESCRIPTORS_PER_WORKER + 1)).max(1);
+    let spare = descriptors.saturating_sub(workers * DESCRIPTORS_PER_WORKER);
+    let start = |(path, mount_index): (std::path::PathBuf, usize)| Job {
+        folder: Folder::start(&path, mount_index),
         entry: Entry::From(None),
         near_starts: true,
     };
     let queue = Queue::default();
-    queue.add(&mut std::mem::take(&mut route.starts).into_iter().rev().map(start).collect());
+    queue.add(&mut std::mem::take(&mut schedule.starts).into_iter().rev().map(start).collect());
     let shared = Arc::new(Shared {
-        ground: Arc::clone(ground),
-        route,
+        view: Arc::clone(view),
+        schedule,
         wants,
         queue,
         spare: Arc::new(AtomicIsize::new(spare.cast_signed())),
@@ -98,9 +98,10 @@ pub(super) async fn walk(
         closed: AtomicU64::new(0),
     });
 
-    let mut crew = Crew { shared: &shared, watched: Vec::new(), hired: 0, timeout: stalls::timeout(clock) };
-    (0..workers).for_each(|_| crew.hire());
-    let finished = crew.supervise(clock).await;
+    let mut pool =
+        WorkerPool { shared: &shared, watched: Vec::new(), spawned: 0, timeout: stalls::timeout(clock) };
+    (0..workers).for_each(|_| pool.spawn());
+    let finished = pool.supervise(clock).await;
     shared.queue.close();
     clock.report_progress(TASK, None);
     Ok(results(&shared, (!finished).then(|| clock.why_stopped())))
@@ -108,10 +109,10 @@ pub(super) async fn walk(
 
 fn results(shared: &Shared, stopped: Option<&str>) -> (Walk, Vec<usize>) {
     let mut collector = std::mem::take(&mut *shared.found());
-    let areas = shared.route.areas.iter().enumerate();
+    let states = shared.schedule.states.iter().enumerate();
     let hung: Vec<usize> =
-        areas.filter(|(_, area)| area.hung.load(Relaxed)).map(|(index, _)| index).collect();
-    for (index, mount) in shared.ground.mounts.list.iter().enumerate() {
+        states.filter(|(_, state)| state.hung.load(Relaxed)).map(|(index, _)| index).collect();
+    for (index, mount) in shared.view.mounts.list.iter().enumerate() {
         if mount.stalled || hung.contains(&index) {
             collector.gap(stalled(&mount.point));
         }
@@ -123,40 +124,41 @@ fn results(shared: &Shared, stopped: Option<&str>) -> (Walk, Vec<usize>) {
     walk.gaps.extend(
         stopped.map(|why| Unmeasured::new(format!("the walk of the file system did not finish: {why}"))),
     );
-    let is_hung =
-        |path: &Path| hung.iter().filter_map(|&area| shared.mount(area)).any(|m| path.starts_with(&m.point));
+    let is_hung = |path: &Path| {
+        hung.iter().filter_map(|&mount_index| shared.mount(mount_index)).any(|m| path.starts_with(&m.point))
+    };
     walk.sockets.retain(|socket| !is_hung(socket));
     (walk, hung)
 }
 
-struct Crew<'a> {
+struct WorkerPool<'a> {
     shared: &'a Arc<Shared>,
     watched: Vec<Watched>,
-    hired: usize,
+    spawned: usize,
     timeout: Duration,
 }
 
 struct Watched {
     id: usize,
-    pulse: Arc<Pulse>,
+    heartbeat: Arc<Heartbeat>,
     beats: u64,
     since: Instant,
 }
 
-impl Crew<'_> {
-    fn hire(&mut self) {
-        if self.hired == MAX_THREADS {
+impl WorkerPool<'_> {
+    fn spawn(&mut self) {
+        if self.spawned == MAX_THREADS {
             return;
         }
-        let (id, worker) = (self.hired, Worker::new(self.shared, self.hired, false));
-        let pulse = Arc::clone(&worker.pulse);
-        self.hired += 1;
+        let (id, worker) = (self.spawned, Worker::new(self.shared, self.spawned, false));
+        let heartbeat = Arc::clone(&worker.heartbeat);
+        self.spawned += 1;
         let work = move || {
             let mut batch = Batch::new();
             while worker.step(&mut batch) {}
         };
         if threads::try_spawn(work).is_ok() {
-            self.watched.push(Watched { id, pulse, beats: 0, since: Instant::now() });
+            self.watched.push(Watched { id, heartbeat, beats: 0, since: Instant::now() });
         }
     }
 
@@ -186,27 +188,28 @@ impl Crew<'_> {
     fn replace_the_stuck(&mut self) {
         let (shared, timeout, before) = (self.shared, self.timeout, self.watched.len());
         self.watched.retain_mut(|worker| {
-            let (beats, area) = (worker.pulse.beats.load(Relaxed), worker.pulse.area.load(Relaxed));
+            let (beats, mount_index) =
+                (worker.heartbeat.beats.load(Relaxed), worker.heartbeat.mount_index.load(Relaxed));
             // A disk is slow at worst. Without a table, any folder may be a hung mount.
             if beats != worker.beats
-                || area == IDLE
-                || shared.mount(area).is_some_and(|mount| !mount.may_hang())
+                || mount_index == IDLE
+                || shared.mount(mount_index).is_some_and(|mount| !mount.may_hang())
             {
                 (worker.beats, worker.since) = (beats, Instant::now());
             }
             if worker.since.elapsed() <= timeout {
                 return true;
             }
-            match shared.mount(area) {
-                Some(_) => shared.route.areas[area].hung.store(true, Relaxed),
+            match shared.mount(mount_index) {
+                Some(_) => shared.schedule.states[mount_index].hung.store(true, Relaxed),
                 None => shared
                     .found()
                     .gap(Unmeasured::new("a folder did not answer, and no mount table says which")),
             }
-            shared.spare.fetch_sub(DESCRIPTORS_A_WORKER.cast_signed(), Relaxed);
+            shared.spare.fetch_sub(DESCRIPTORS_PER_WORKER.cast_signed(), Relaxed);
             shared.queue.dismiss(worker.id);
             false
         });
-        (self.watched.len()..before).for_each(|_| self.hire());
+        (self.watched.len()..before).for_each(|_| self.spawn());
     }
 }

@@ -15,32 +15,32 @@ use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::super::Shape;
-use super::super::ground::{NO_FOLLOW, kind, open_quietly};
 use super::super::guesses::GUESSES;
-use super::super::known::MOUNTS;
+use super::super::tables::MOUNTS;
+use super::super::view::{NO_FOLLOW, kind, open_quietly};
 use super::Shared;
 use super::folder::{Batch, Folder, Open, by_path};
 use super::inspect::Inspector;
 use super::queue::{Entry, Job};
-use super::route::Stop;
+use super::schedule::Stop;
 use crate::facts::Unmeasured;
 
-/// Only a file system that makes up its folders goes deeper.
-const DEEPEST: usize = 100_000;
+/// Bounds the walk on a file system that generates folders without end.
+const MAX_DEPTH: usize = 100_000;
 
 pub(super) const IDLE: usize = usize::MAX;
 
 /// How the supervisor sees that a worker is stuck, and where. Aligned, so that two share no cache line.
 #[repr(align(128))]
-pub(super) struct Pulse {
+pub(super) struct Heartbeat {
     pub beats: AtomicU64,
-    pub area: AtomicUsize,
+    pub mount_index: AtomicUsize,
 }
 
 pub(super) struct Worker {
     shared: Arc<Shared>,
     id: usize,
-    pub pulse: Arc<Pulse>,
+    pub heartbeat: Arc<Heartbeat>,
     /// Whether it runs on the thread that everything else needs too.
     must_not_block: bool,
     /// The folder of its last job. In a deep tree the next is near it, and far from the root.
@@ -49,36 +49,36 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(shared: &Arc<Shared>, id: usize, must_not_block: bool) -> Self {
-        let pulse = Arc::new(Pulse { beats: AtomicU64::new(0), area: AtomicUsize::new(IDLE) });
-        Self { shared: Arc::clone(shared), id, pulse, must_not_block, last: Cell::default() }
+        let heartbeat = Arc::new(Heartbeat { beats: AtomicU64::new(0), mount_index: AtomicUsize::new(IDLE) });
+        Self { shared: Arc::clone(shared), id, heartbeat, must_not_block, last: Cell::default() }
     }
 
     /// Does one job, and says whether there was one.
     pub fn step(&self, batch: &mut Batch) -> bool {
         let Some(job) = self.shared.queue.next(self.id) else { return false };
-        let area = job.folder.area;
-        let hung = &self.shared.route.areas[area].hung;
-        if self.must_not_block && self.shared.mount(area).is_some_and(|mount| mount.may_hang()) {
+        let mount_index = job.folder.mount_index;
+        let hung = &self.shared.schedule.states[mount_index].hung;
+        if self.must_not_block && self.shared.mount(mount_index).is_some_and(|mount| mount.may_hang()) {
             hung.store(true, Relaxed);
         }
         if !hung.load(Relaxed) {
             self.beat();
-            self.pulse.area.store(area, Relaxed);
+            self.heartbeat.mount_index.store(mount_index, Relaxed);
             if catch_unwind(AssertUnwindSafe(|| self.run(job, batch))).is_err() {
                 self.shared.found().gap(Unmeasured::panicked());
             }
-            self.pulse.area.store(IDLE, Relaxed);
+            self.heartbeat.mount_index.store(IDLE, Relaxed);
         }
         true
     }
 
     fn beat(&self) {
-        self.pulse.beats.store(self.pulse.beats.load(Relaxed) + 1, Relaxed);
+        self.heartbeat.beats.store(self.heartbeat.beats.load(Relaxed) + 1, Relaxed);
     }
 
     fn run(&self, Job { folder, entry, near_starts }: Job, batch: &mut Batch) {
         let last = self.last.take();
-        let shape = self.shared.mount(folder.area).map(|mount| mount.shape);
+        let shape = self.shared.mount(folder.mount_index).map(|mount| mount.shape);
         if matches!(shape, Some(Shape::File | Shape::Socket | Shape::Device)) {
             drop(last);
             return Inspector::single(&self.shared, &folder);
@@ -89,7 +89,7 @@ impl Worker {
             Err(Errno::NOTDIR) if folder.depth == 0 => return Inspector::single(&self.shared, &folder),
             Err(error) => return self.shared.found().error(&folder.path(), error),
         };
-        let stops = near_starts.then(|| self.shared.route.stops.get(&folder.path())).flatten();
+        let stops = near_starts.then(|| self.shared.schedule.stops.get(&folder.path())).flatten();
         let stop = |name: &CStr| {
             stops
                 .and_then(|stops: &HashMap<OsString, Stop>| stops.get(OsStr::from_bytes(name.to_bytes())))
@@ -141,7 +141,7 @@ impl Worker {
     ) -> rustix::io::Result<Option<(Arc<Open>, Option<u64>)>> {
         let hold = |descriptor| Open::new(descriptor, &self.shared.spare);
         let open = match entry {
-            _ if folder.depth > DEEPEST => return Err(Errno::NAMETOOLONG),
+            _ if folder.depth > MAX_DEPTH => return Err(Errno::NAMETOOLONG),
             Entry::Resume(Some(open), _) => open,
             Entry::Resume(None, position) => {
                 let again = reach(folder, last, |from, path| open_quietly(from, path, OFlags::DIRECTORY))?;
@@ -149,7 +149,7 @@ impl Worker {
                 hold(again)
             }
             Entry::From(parent) => {
-                let enter = |from: BorrowedFd<'_>, path: &Path| self.enter(folder.area, from, path);
+                let enter = |from: BorrowedFd<'_>, path: &Path| self.enter(folder.mount_index, from, path);
                 let entered = match parent {
                     Some(parent) => enter(parent.fd(), folder.step()),
                     None => reach(folder, last, enter),
@@ -171,12 +171,12 @@ impl Worker {
         Ok(Some((open, rest)))
     }
 
-    fn enter(&self, area: usize, from: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<Entered> {
-        // Opened so, a folder is only pointed at, and an automount sleeps on.
+    fn enter(&self, mount_index: usize, from: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<Entered> {
+        // O_PATH does not trigger an automount.
         let point_at = || {
             rustix::fs::openat(from, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
         };
-        let mount = self.shared.mount(area);
+        let mount = self.shared.mount(mount_index);
         if mount.is_none() {
             let number = rustix::fs::fstatfs(point_at()?)?.f_type;
             if MOUNTS.types.pseudo_numbers.contains(&(number as u32)) {
@@ -209,10 +209,10 @@ fn reach<T>(
     last: Option<(Arc<Folder>, Arc<Open>)>,
     open: impl Fn(BorrowedFd<'_>, &Path) -> rustix::io::Result<T>,
 ) -> rustix::io::Result<T> {
-    // The way up is shut from a folder that can be listed but not passed through.
+    // `..` cannot be used from a folder that has read permission but no execute permission.
     let passable = |from: &Open| rustix::fs::statat(from.fd(), c".", NO_FOLLOW).is_ok();
     let nearby = last.and_then(|(other, from)| {
-        let way = folder.way_from(&other).filter(|_| passable(&from))?;
+        let way = folder.relative_to(&other).filter(|_| passable(&from))?;
         Some(open(from.fd(), &way))
     });
     nearby.unwrap_or_else(|| by_path(&folder.path(), open))

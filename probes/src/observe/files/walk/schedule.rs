@@ -5,20 +5,21 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use super::super::ground::{Ground, kind};
-use super::super::known::{Medium, PLACES};
+use super::super::tables::{FOLDERS, Medium};
+use super::super::view::{FsView, kind};
 use super::super::{Mount, Role, Shape, survey};
 
 /// How often a folder that is mounted again and again in the same way is walked.
 const MAX_COPIES: usize = 8;
 
-/// One mount as the walk sees it. An area has its mount's index, and one more stands for what the table lacks.
+/// What the walk does in one mount.
 #[derive(Default)]
-pub(super) struct Area {
+pub(super) struct MountState {
     /// Its top cannot be written, but something below may be.
     pub seeks_writable: bool,
     pub is_writable_share: bool,
-    /// Its regular files can give no privilege and cannot be changed, and there may be millions.
+    /// Its regular files are not examined one by one: they can give no privilege and cannot be changed, and
+    /// there may be millions.
     pub is_skimmed: bool,
     pub hung: AtomicBool,
 }
@@ -27,37 +28,38 @@ pub(super) struct Area {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stop {
     Mount,
-    FirstPlace,
+    Start,
 }
 
-pub(super) struct Route {
-    pub areas: Vec<Area>,
-    /// The paths to start from with their areas, the most telling first.
+pub(super) struct Schedule {
+    /// One for each mount, at that mount's index, and a last one for paths that the mount table does not cover.
+    pub states: Vec<MountState>,
+    /// The paths to start from with their mounts' indices. Those most likely to hold a finding come first.
     pub starts: Vec<(PathBuf, usize)>,
     /// For each folder above a start, its entries that are starts or are left out.
     pub stops: HashMap<PathBuf, HashMap<OsString, Stop>>,
 }
 
-impl Route {
-    pub fn new(ground: &Ground) -> Self {
-        let mounts = &ground.mounts;
+impl Schedule {
+    pub fn new(view: &FsView) -> Self {
+        let mounts = &view.mounts;
         let unlisted = mounts.list.len();
-        let areas: Vec<Area> = mounts.list.iter().map(area).chain([Area::default()]).collect();
-        let mut route = Self { areas, starts: Vec::new(), stops: HashMap::new() };
-        let walked = route.worth_walking(ground);
+        let states: Vec<MountState> =
+            mounts.list.iter().map(state_of).chain([MountState::default()]).collect();
+        let mut schedule = Self { states, starts: Vec::new(), stops: HashMap::new() };
+        let walked = schedule.worth_walking(view);
 
-        let homes = &ground.who.homes;
-        let in_homes = homes.iter().flat_map(|home| PLACES.first_in_home.iter().map(|name| home.join(name)));
+        let homes = &view.who.homes;
+        let in_homes = homes.iter().flat_map(|home| FOLDERS.first_in_home.iter().map(|name| home.join(name)));
         // A folder above these may be one that cannot be listed, so the walk might never come down to them.
         let here = survey::working_directory().unwrap_or_default();
         let around_here = here.ancestors().filter(|folder| folder.parent().is_some()).map(Path::to_owned);
-        let first = PLACES.first.iter().cloned().chain(in_homes).chain(mounts.workspace.clone());
+        let first = FOLDERS.first.iter().cloned().chain(in_homes).chain(mounts.workspace.clone());
         let first = first.chain(homes.clone()).chain(around_here);
-        let first =
-            first.filter_map(|place| ground.find(&place).ok()?).filter(|(_, stat)| kind(stat).is_dir());
+        let first = first.filter_map(|place| view.find(&place).ok()?).filter(|(_, stat)| kind(stat).is_dir());
         let first = first.map(|(place, _)| (mounts.index_holding(&place).unwrap_or(unlisted), place));
 
-        // Single files are quick, the root is the bulk, and a server may be slow.
+        // Single files come first, as they are quick. The root is large and a served mount may be slow, so those come last.
         let mut rest: Vec<usize> = walked.iter().copied().collect();
         rest.sort_by_key(|&index| {
             let mount = &mounts.list[index];
@@ -69,21 +71,21 @@ impl Route {
         let root = mounts.at(Path::new("/")).is_none().then(|| (unlisted, "/".into()));
 
         let mut seen = HashSet::new();
-        for (area, path) in
+        for (mount_index, path) in
             singles.into_iter().map(point).chain(first).chain(rest.into_iter().map(point)).chain(root)
         {
-            if (area == unlisted || walked.contains(&area)) && seen.insert(path.clone()) {
-                route.stop_at(&path, Stop::FirstPlace);
-                route.starts.push((path, area));
+            if (mount_index == unlisted || walked.contains(&mount_index)) && seen.insert(path.clone()) {
+                schedule.stop_at(&path, Stop::Start);
+                schedule.starts.push((path, mount_index));
             }
         }
         for mount in &mounts.list {
-            route.stop_at(&mount.point, Stop::Mount);
+            schedule.stop_at(&mount.point, Stop::Mount);
         }
-        route
+        schedule
     }
 
-    fn worth_walking(&self, ground: &Ground) -> HashSet<usize> {
+    fn worth_walking(&self, view: &FsView) -> HashSet<usize> {
         let mut copies = HashMap::new();
         let mut is_another_copy = |mount: &'_ Mount| {
             let flags = [mount.read_only, mount.nosuid, mount.noexec, mount.nodev];
@@ -91,15 +93,15 @@ impl Route {
             let count = copies.entry((mount.device, mount.root.clone(), flags, workspace)).or_insert(0);
             let enough = *count >= MAX_COPIES;
             // A copy with mounts in it may hide what the next one shows.
-            *count += usize::from(!ground.mounts.has_mount_below(&mount.point));
+            *count += usize::from(!view.mounts.has_mount_below(&mount.point));
             enough
         };
-        (ground.mounts.list.iter().enumerate())
+        (view.mounts.list.iter().enumerate())
             .filter(|(_, mount)| {
                 !mount.stalled && mount.medium() != Medium::Pseudo && mount.shape != Shape::Closed
             })
             .filter(|(index, mount)| {
-                mount.shape != Shape::Folder || self.areas[*index].seeks_writable || !is_another_copy(mount)
+                mount.shape != Shape::Folder || self.states[*index].seeks_writable || !is_another_copy(mount)
             })
             .map(|(index, _)| index)
             .collect()
@@ -117,9 +119,9 @@ impl Route {
     }
 }
 
-fn area(mount: &Mount) -> Area {
-    let Some(share) = &mount.share else { return Area::default() };
-    Area {
+fn state_of(mount: &Mount) -> MountState {
+    let Some(share) = &mount.share else { return MountState::default() };
+    MountState {
         seeks_writable: !mount.read_only && !share.write.is_granted(),
         is_writable_share: !mount.read_only,
         is_skimmed: mount.read_only && mount.nosuid && matches!(share.role, Role::HostRoot | Role::Home),

@@ -1,4 +1,4 @@
-//! Looking at paths without waking an automount, entering a hung mount or leaving a trace.
+//! Examines paths without triggering an automount, entering a hung mount or changing an access time.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -11,26 +11,26 @@ use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use sandprobe_core::text;
 
-use super::access::is_shut;
-use super::known::Medium;
+use super::access::is_inaccessible;
+use super::tables::Medium;
 use super::{Action, Grounds, Mounts, Permission, may};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::system::Identity;
 
-/// The kernel's own limit.
+/// How many links the kernel follows in one path.
 const MAX_LINKS: usize = 40;
 
 /// With this flag, fstatat wakes no automount either. gVisor rejects the flag that says so outright.
 pub(super) const NO_FOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW;
 
-/// This user among these mounts. Without a mount table, `mounts` is empty.
-pub(super) struct Ground {
+/// The file system as this user sees it. Without a mount table, `mounts` is empty.
+pub(super) struct FsView {
     pub who: Identity,
     pub mounts: Mounts,
 }
 
-impl Ground {
-    /// Where `path` leads, with no link left in it. Its end need not exist. `None` if the way is shut.
+impl FsView {
+    /// `path` with every link followed. Its last names need not exist. `None` if this user cannot get there.
     pub fn resolve(&self, path: &Path) -> Observed<Option<PathBuf>> {
         let names = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
         let (mut reached, mut ahead, mut links) = (PathBuf::from("/"), names(path), 0);
@@ -55,14 +55,14 @@ impl Ground {
                 }
                 // Not a link, or not there.
                 Err(Errno::INVAL | Errno::NOENT | Errno::NOTDIR) => {}
-                Err(error) if is_shut(error) || error == Errno::NAMETOOLONG => return Ok(None),
+                Err(error) if is_inaccessible(error) || error == Errno::NAMETOOLONG => return Ok(None),
                 Err(error) => return Err(failed(&reached, error)),
             }
         }
         Ok(Some(reached))
     }
 
-    /// False of an automount that is not mounted, and an error for a hung mount.
+    /// Whether it is safe to touch `path`: false for an automount that is not mounted, an error for a hung mount.
     pub fn may_enter(&self, path: &Path) -> Observed<bool> {
         match self.mounts.holding(path) {
             Some(mount) if mount.stalled => Err(stalled(&mount.point)),
@@ -74,7 +74,7 @@ impl Ground {
     /// Where `path` leads and what is there, if anything is.
     pub fn find(&self, path: &Path) -> Observed<Option<(PathBuf, Stat)>> {
         let Some(real) = self.resolve(path)? else { return Ok(None) };
-        Ok(or_shut(&real, look(&real))?.map(|stat| (real, stat)))
+        Ok(if_accessible(&real, lstat(&real))?.map(|stat| (real, stat)))
     }
 
     /// The start of the regular file that `path` leads to.
@@ -83,14 +83,14 @@ impl Ground {
         let is_stored = |real: &Path| self.mounts.holding(real).is_none_or(|m| m.medium() != Medium::Pseudo);
         match self.find(path)? {
             Some((real, stat)) if kind(&stat).is_file() && is_stored(&real) => {
-                or_shut(&real, read_start(CWD, &real, limit))
+                if_accessible(&real, read_start(CWD, &real, limit))
             }
             _ => Ok(None),
         }
     }
 
     /// Why this user may do `action` with a resolved path, or `None` if not.
-    pub fn grounds(&self, action: Action, real: &Path) -> Observed<Option<Grounds>> {
+    pub fn may(&self, action: Action, real: &Path) -> Observed<Option<Grounds>> {
         let changes = matches!(action, Action::Write | Action::Create);
         if changes && self.mounts.holding(real).is_some_and(|mount| mount.read_only) {
             return Ok(None);
@@ -103,7 +103,7 @@ impl Ground {
     }
 }
 
-pub(super) fn look(path: &Path) -> rustix::io::Result<Stat> {
+pub(super) fn lstat(path: &Path) -> rustix::io::Result<Stat> {
     rustix::fs::statat(CWD, path, NO_FOLLOW)
 }
 
@@ -132,22 +132,25 @@ pub(super) fn read_start(folder: BorrowedFd<'_>, path: &Path, limit: usize) -> r
     Ok(start)
 }
 
-/// Up to `most` names in a resolved folder, in order.
-pub(super) fn list(folder: &Path, most: usize) -> Observed<Vec<OsString>> {
+/// Up to `limit` names in a resolved folder, in order.
+pub(super) fn list(folder: &Path, limit: usize) -> Observed<Vec<OsString>> {
     let names = open_quietly(CWD, folder, OFlags::DIRECTORY).and_then(Dir::new).and_then(|entries| {
         let names = entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
-        names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).take(most).collect()
+        names
+            .filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == ".."))
+            .take(limit)
+            .collect()
     });
-    let mut names: Vec<OsString> = or_shut(folder, names)?.unwrap_or_default();
+    let mut names: Vec<OsString> = if_accessible(folder, names)?.unwrap_or_default();
     names.sort();
     Ok(names)
 }
 
-/// Tells a shut door, which is `None`, from a failure to measure.
-pub(super) fn or_shut<T>(path: &Path, result: rustix::io::Result<T>) -> Observed<Option<T>> {
+/// `None` if the path is absent or denied, which is a result. Any other error means that it was not measured.
+pub(super) fn if_accessible<T>(path: &Path, result: rustix::io::Result<T>) -> Observed<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if is_shut(error) => Ok(None),
+        Err(error) if is_inaccessible(error) => Ok(None),
         Err(error) => Err(failed(path, error)),
     }
 }

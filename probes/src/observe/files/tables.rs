@@ -1,4 +1,4 @@
-//! What is known of mounts and places, from the embedded data files.
+//! The embedded tables of file system types, mount paths and well-known folders.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,14 +10,14 @@ use serde::Deserialize;
 use super::Mount;
 use super::pattern::Patterns;
 
-pub(super) static MOUNTS: LazyLock<KnownMounts> =
+pub(super) static MOUNTS: LazyLock<MountRules> =
     LazyLock::new(|| embedded(include_str!("../../../data/mounts.toml")));
-pub(super) static PLACES: LazyLock<Places> =
-    LazyLock::new(|| embedded(include_str!("../../../data/places.toml")));
+pub(super) static FOLDERS: LazyLock<FolderTable> =
+    LazyLock::new(|| embedded(include_str!("../../../data/folders.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct KnownMounts {
+pub(super) struct MountRules {
     pub types: Types,
     pub engine: Engine,
     pub origin: Origin,
@@ -73,7 +73,7 @@ pub(super) struct Content {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Places {
+pub(super) struct FolderTable {
     pub first: Vec<PathBuf>,
     pub first_in_home: Vec<PathBuf>,
     pub programs: Vec<String>,
@@ -114,7 +114,7 @@ impl Mount {
         self.fs_type.starts_with("fuse") && self.medium() != Medium::Pseudo
     }
 
-    /// Whether a server stands behind it, which may never answer. The root's has answered: this program runs.
+    /// Whether it has a server that may never answer. The root is exempt: this program could not run if it hung.
     pub(super) fn may_hang(&self) -> bool {
         self.point.parent().is_some() && (self.is_fuse() || self.medium() == Medium::Served)
     }

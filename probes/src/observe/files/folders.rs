@@ -4,24 +4,24 @@ use std::path::{Path, PathBuf};
 
 use sandprobe_core::plan::Environment;
 
-use super::ground::{Ground, kind, look};
-use super::known::PLACES;
 use super::survey::working_directory;
+use super::tables::FOLDERS;
+use super::view::{FsView, kind, lstat};
 use super::{Action, Gathered, Grounds};
 use crate::facts::Observed;
 
 const MAX_PATH_ENTRIES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WritablePlace {
+pub struct WritableFolder {
     /// With no link left in it.
     pub path: PathBuf,
-    pub purpose: Purpose,
+    pub purpose: FolderUse,
     pub grounds: Grounds,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Purpose {
+pub enum FolderUse {
     Root,
     System,
     Scratch,
@@ -35,27 +35,27 @@ pub(super) fn search_path(environment: &Environment) -> impl Iterator<Item = Pat
     entries.take(MAX_PATH_ENTRIES).map(move |folder| here.join(folder).components().collect())
 }
 
-pub(super) fn observe(ground: &Ground, environment: &Environment) -> Gathered<WritablePlace> {
+pub(super) fn observe(view: &FsView, environment: &Environment) -> Gathered<WritableFolder> {
     let here = working_directory().unwrap_or_else(|| "/".into());
     let temporary = environment.get("TMPDIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let places = [(PathBuf::from("/"), Purpose::Root)]
+    let folders = [(PathBuf::from("/"), FolderUse::Root)]
         .into_iter()
-        .chain(PLACES.system.iter().map(|folder| (folder.clone(), Purpose::System)))
-        .chain(PLACES.scratch.iter().cloned().chain(temporary).map(|folder| (folder, Purpose::Scratch)))
-        .chain(search_path(environment).map(|folder| (folder, Purpose::PathEntry)));
+        .chain(FOLDERS.system.iter().map(|folder| (folder.clone(), FolderUse::System)))
+        .chain(FOLDERS.scratch.iter().cloned().chain(temporary).map(|folder| (folder, FolderUse::Scratch)))
+        .chain(search_path(environment).map(|folder| (folder, FolderUse::PathEntry)));
     let mut found = Gathered::default();
-    for (folder, purpose) in places {
-        found.add(examine(ground, &here.join(folder), purpose));
+    for (folder, purpose) in folders {
+        found.add(examine(view, &here.join(folder), purpose));
     }
     found
 }
 
-fn examine(ground: &Ground, folder: &Path, purpose: Purpose) -> Observed<Option<WritablePlace>> {
-    let Some(path) = ground.resolve(folder)? else { return Ok(None) };
-    let action = match look(&path) {
+fn examine(view: &FsView, folder: &Path, purpose: FolderUse) -> Observed<Option<WritableFolder>> {
+    let Some(path) = view.resolve(folder)? else { return Ok(None) };
+    let action = match lstat(&path) {
         Ok(stat) if kind(&stat).is_dir() => Action::Write,
-        _ if purpose == Purpose::PathEntry => Action::Create,
+        _ if purpose == FolderUse::PathEntry => Action::Create,
         _ => return Ok(None),
     };
-    Ok(ground.grounds(action, &path)?.map(|grounds| WritablePlace { path, purpose, grounds }))
+    Ok(view.may(action, &path)?.map(|grounds| WritableFolder { path, purpose, grounds }))
 }
