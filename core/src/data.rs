@@ -2,6 +2,8 @@
 
 use serde::de::DeserializeOwned;
 
+use crate::glob::Glob;
+
 /// Parses a TOML file that is part of the binary.
 pub fn embedded<T: DeserializeOwned>(text: &str) -> T {
     // By way of a JSON value, whose deserializer takes a fraction of the code for each type.
@@ -12,7 +14,7 @@ fn tree(text: &str) -> serde_json::Value {
     toml::from_str(text).expect("the tests parse every embedded file")
 }
 
-/// Whether `name` fits one of a data file's patterns. Only `**` crosses a slash.
+/// Whether all of `name` matches one of a data file's globs.
 pub fn fits_any(patterns: &[String], name: impl AsRef<[u8]>) -> bool {
-    patterns.iter().any(|pattern| fast_glob::glob_match(pattern, name.as_ref()))
+    patterns.iter().any(|pattern| pattern.parse::<Glob>().is_ok_and(|glob| glob.matches(&name)))
 }

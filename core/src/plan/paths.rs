@@ -2,14 +2,13 @@
 //!
 //! A pattern covers each path that it matches and everything below that path. Matching does no I/O.
 
-use serde::{Deserialize, Serialize};
-
-use crate::SandboxPath;
-
 use std::fmt;
 use std::str::FromStr;
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+use serde::{Deserialize, Serialize};
+
+use crate::SandboxPath;
+use crate::glob::{self, Glob, PathGlob};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PathRules {
@@ -64,38 +63,38 @@ pub enum Anchor {
     Workspace,
 }
 
-/// A path or a glob. `*`, `?`, `[…]` and `{…,…}` stay within one name, and `**` is any number of names.
+/// A path or a glob. The syntax is that of [`crate::glob`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PathPattern {
     pub anchor: Anchor,
     /// The names before the first wildcard.
     literal: Vec<String>,
     /// The names from the first wildcard on.
-    globs: Vec<String>,
+    globs: PathGlob,
 }
 
 impl PathPattern {
-    pub const WORKSPACE: Self = Self { anchor: Anchor::Workspace, literal: Vec::new(), globs: Vec::new() };
+    pub const WORKSPACE: Self =
+        Self { anchor: Anchor::Workspace, literal: Vec::new(), globs: PathGlob::EMPTY };
 
     /// The text of a pattern that matches this path and no other.
     pub fn escape(path: &str) -> String {
-        path.chars().map(|c| if "*?[]{}".contains(c) { format!("[{c}]") } else { c.into() }).collect()
+        glob::escape(path)
     }
 
     pub fn is_glob(&self) -> bool {
-        !self.globs.is_empty()
+        !self.globs.names().is_empty()
     }
 
     /// The pattern from its first wildcard on.
     pub fn glob(&self) -> String {
-        self.globs.join("/")
+        self.globs.names().iter().map(Glob::as_str).collect::<Vec<_>>().join("/")
     }
 
     /// The names of a path below the base that the glob is likely to match.
     pub fn example(&self) -> Vec<String> {
-        let last = self.globs.len().saturating_sub(1);
-        let needed = self.globs.iter().enumerate().filter(|(index, glob)| *glob != "**" || *index == last);
-        needed.map(|(_, glob)| example_name(glob)).collect()
+        let Some((last, before)) = self.globs.names().split_last() else { return Vec::new() };
+        before.iter().filter(|glob| !glob.is_recursive()).chain([last]).map(Glob::example).collect()
     }
 
     /// The path itself, or for a glob the folder where a search starts. There is one for each home, and
@@ -130,8 +129,7 @@ impl PathPattern {
     pub fn may_match_below(&self, folder: &SandboxPath, anchors: Anchors) -> bool {
         self.bases(anchors).iter().any(|base| match folder.strip_prefix(base) {
             Ok(rest) => {
-                let states = rest.iter().fold(self.start(), |states, name| self.step(&states, name));
-                states[..self.globs.len()].contains(&true)
+                rest.iter().fold(self.globs.start(), |progress, name| progress.step(name)).may_match_below()
             }
             Err(_) => base.starts_with(folder),
         })
@@ -140,11 +138,11 @@ impl PathPattern {
     /// The number of components in the longest start of `path` that the pattern matches.
     fn depth(&self, path: &SandboxPath, anchors: Anchors) -> Option<usize> {
         let below = |base: &SandboxPath| {
-            let (mut states, mut depth) = (self.start(), base.iter().count());
-            let mut deepest = self.globs.is_empty().then_some(depth);
+            let (mut progress, mut depth) = (self.globs.start(), base.iter().count());
+            let mut deepest = progress.is_match().then_some(depth);
             for name in path.strip_prefix(base).ok()?.iter() {
-                (states, depth) = (self.step(&states, name), depth + 1);
-                if states[self.globs.len()] {
+                (progress, depth) = (progress.step(name), depth + 1);
+                if progress.is_match() {
                     deepest = Some(depth);
                 }
             }
@@ -152,57 +150,6 @@ impl PathPattern {
         };
         self.bases(anchors).iter().filter_map(below).max()
     }
-
-    /// A state `n` is true if the names so far can match the first `n` globs.
-    fn start(&self) -> Vec<bool> {
-        self.skip_double_stars((0..=self.globs.len()).map(|state| state == 0).collect())
-    }
-
-    fn step(&self, states: &[bool], name: &[u8]) -> Vec<bool> {
-        let mut next = vec![false; states.len()];
-        for (state, glob) in self.globs.iter().enumerate().filter(|(state, _)| states[*state]) {
-            next[state] |= glob == "**";
-            // A name such as `[id]` also matches itself.
-            next[state + 1] |= glob.as_bytes() == name || fast_glob::glob_match(plain(glob), name);
-        }
-        self.skip_double_stars(next)
-    }
-
-    /// `**` may match no name, except at the end: `*/build/**` is what is in `build`, not `build` itself.
-    fn skip_double_stars(&self, mut states: Vec<bool>) -> Vec<bool> {
-        for state in 1..self.globs.len() {
-            states[state] |= states[state - 1] && self.globs[state - 1] == "**";
-        }
-        states
-    }
-}
-
-/// Takes the first choice at each wildcard.
-fn example_name(glob: &str) -> String {
-    let (mut name, mut chars) = (String::new(), glob.chars());
-    while let Some(next) = chars.next() {
-        match next {
-            '*' => name.push_str("new"),
-            '?' => name.push('x'),
-            '[' => {
-                // The first character of a class may be `]`.
-                name.extend(chars.next().map(|first| if "!^".contains(first) { '_' } else { first }));
-                chars.find(|&next| next == ']');
-            }
-            '{' => {
-                let choices: String = chars.by_ref().take_while(|&next| next != '}').collect();
-                name += &example_name(choices.split(',').next().unwrap_or_default());
-            }
-            _ => name.push(next),
-        }
-    }
-    name
-}
-
-/// A backslash and a leading `!` are ordinary characters in a name.
-fn plain(glob: &str) -> String {
-    let glob = glob.replace('\\', "\\\\");
-    if glob.starts_with('!') { format!("\\{glob}") } else { glob }
 }
 
 /// What follows a leading `~`, `$HOME` or `${HOME}`, without its slash.
@@ -227,19 +174,17 @@ impl FromStr for PathPattern {
             return Err(format!("`{text}`: write the path without `..`"));
         }
         literal.dedup_by(|name, previous| name == "**" && previous == "**");
-        let first_glob = literal.iter().position(|name| name.contains(WILDCARDS));
+        let first_glob = literal.iter().position(|name| glob::has_wildcard(name));
         let mut globs = literal.split_off(first_glob.unwrap_or(literal.len()));
         // A folder covers all below it anyway.
         if globs == ["**"] {
             globs.clear();
         }
-        for glob in &globs {
-            if glob.contains("**") && glob != "**" {
-                return Err(format!("`{text}`: `**` must stand alone between slashes, as in ./**/*.pem"));
-            }
-            fast_glob::validate(plain(glob))
-                .map_err(|error| format!("`{text}` is not a valid glob: {error}"))?;
+        if globs.iter().any(|glob| glob.contains("**") && glob != "**") {
+            return Err(format!("`{text}`: `**` must stand alone between slashes, as in ./**/*.pem"));
         }
+        let globs = PathGlob::from_names(globs.iter().map(String::as_str))
+            .map_err(|error| format!("`{text}` is not a valid glob: {error}"))?;
         Ok(Self { anchor, literal, globs })
     }
 }
@@ -251,7 +196,9 @@ impl fmt::Display for PathPattern {
             Anchor::Home => "~/",
             Anchor::Workspace => "./",
         };
-        write!(out, "{start}{}", [&self.literal[..], &self.globs].concat().join("/"))
+        let names =
+            self.literal.iter().map(String::as_str).chain(self.globs.names().iter().map(Glob::as_str));
+        write!(out, "{start}{}", names.collect::<Vec<_>>().join("/"))
     }
 }
 

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use typed_path::{UnixComponent, UnixPath};
 
 use crate::SandboxPath;
-use crate::plan::{PathPattern, below_home};
+use crate::glob::{self, Glob};
+use crate::plan::below_home;
 
 /// The folders that hold a home for each user.
 const HOME_PARENTS: [&str; 4] = ["/home", "/Users", "/var/home", "/usr/home"];
@@ -74,13 +75,13 @@ pub struct SubjectPattern {
     text: String,
     in_home: bool,
     is_path: bool,
-    glob: Option<String>,
+    glob: Option<Glob>,
 }
 
 impl SubjectPattern {
     /// A pattern that matches this subject and no other.
     pub fn escape(subject: &str) -> String {
-        if subject.contains("://[") { subject.into() } else { PathPattern::escape(subject) }
+        if subject.contains("://[") { subject.into() } else { glob::escape(subject) }
     }
 
     pub fn is_exact(&self) -> bool {
@@ -98,7 +99,7 @@ impl SubjectPattern {
     }
 
     fn fits(&self, subject: &str) -> bool {
-        let fits = |glob| fast_glob::glob_match(glob, comparable(subject, self.is_path));
+        let fits = |glob: &Glob| glob.matches(comparable(subject, self.is_path));
         self.text == subject || self.glob.as_ref().is_some_and(fits)
     }
 }
@@ -121,17 +122,13 @@ impl FromStr for SubjectPattern {
         let text = home.unwrap_or(typed);
         let text = Some(text.trim_end_matches('/')).filter(|rest| !rest.is_empty()).unwrap_or(text);
         // The brackets of an IPv6 address are no character class.
-        let glob = match text.split_once("://[") {
+        let escaped = match text.split_once("://[") {
             Some((scheme, rest)) => format!("{scheme}://[[]{}", rest.replacen(']', "[]]", 1)),
             None => text.into(),
         };
-        // A backslash is itself, and a leading `!` must not turn a waiver into its opposite.
-        let glob = comparable(&glob, is_path).replace('\\', "\\\\");
-        let glob = if glob.starts_with('!') { format!("\\{glob}") } else { glob };
-        let glob = text.contains(['*', '?', '[', '{']).then_some(glob);
-        if let Some(Err(error)) = glob.as_ref().map(fast_glob::validate) {
-            return Err(format!("this subject is not a sound glob: {error}"));
-        }
+        let glob =
+            (glob::has_wildcard(text).then(|| comparable(&escaped, is_path).parse::<Glob>()).transpose())
+                .map_err(|error| format!("this subject is not a sound glob: {error}"))?;
         Ok(Self { text: text.into(), in_home: home.is_some(), is_path, glob })
     }
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::{OFlags, Stat};
+use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
 use super::access::may_at;
 use super::lsm::{Answer, Target};
-use super::pattern::Patterns;
 use super::view::{failed, kind, lstat, open_quietly};
 use super::{Action, Backing, Device, Permission};
 use crate::facts::Observed;
@@ -71,7 +71,7 @@ impl Device {
         let name = if let Backing::Named(name) = &self.backing { Path::new(name) } else { &self.path };
         let by_number =
             DEVICES.device.iter().find(|rule| numbers.iter().any(|each| rule.numbers.contains(each)));
-        by_number.or_else(|| DEVICES.device.iter().find(|rule| rule.names.fit(name)))
+        by_number.or_else(|| DEVICES.device.iter().find(|rule| rule.names.matches(name)))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use sandprobe_core::glob::Glob;
 use serde::Deserialize;
 
 use super::secrets;
@@ -13,7 +14,8 @@ pub(super) static TABLE: LazyLock<GuessTable> =
 
 pub(super) static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     let of_secrets = secrets::patterns().flat_map(|pattern| pattern.names());
-    of_secrets.chain(&TABLE.anywhere).map(String::as_str).filter(|name| !name.contains('*')).collect()
+    let literal = of_secrets.filter(|name| name.is_literal()).map(Glob::as_str);
+    literal.chain(TABLE.anywhere.iter().map(String::as_str)).collect()
 });
 
 #[derive(Deserialize)]

@@ -4,13 +4,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use sandprobe_core::glob::{Glob, Patterns};
 use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
 use super::folders::search_path;
 use super::git::{self, Named};
 use super::host_home::{is_named_home, lies_at_top_of_home};
-use super::pattern::{NameFilter, Patterns};
+use super::name_filter::NameFilter;
 use super::tables::FOLDERS;
 use super::view::{FsView, kind, list, lstat};
 use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
@@ -98,7 +99,7 @@ impl<'a> Search<'a> {
                     self.git_folder(folder, folder);
                 }
             }
-            _ if FOLDERS.packages.fit(path) => {}
+            _ if FOLDERS.packages.matches(path) => {}
             _ => self.by_name(path, mount),
         }
     }
@@ -130,7 +131,7 @@ impl<'a> Search<'a> {
                         && name == first.as_str()
                         && !rest.is_empty()
                     {
-                        self.judge(&top.join(rest.join("/")), &rule.runner);
+                        self.judge(&top.join(relative_path(rest)), &rule.runner);
                     }
                 }
             }
@@ -158,8 +159,9 @@ impl<'a> Search<'a> {
 
     fn by_name(&mut self, path: &Path, mount: &Mount) {
         let outside = mount.outside(path);
-        let fits =
-            |rule: &&Rule| rule.paths.fit(path) || outside.as_ref().is_some_and(|path| rule.paths.fit(path));
+        let fits = |rule: &&Rule| {
+            rule.paths.matches(path) || outside.as_ref().is_some_and(|path| rule.paths.matches(path))
+        };
         if let Some(rule) = rules_for_anywhere().find(fits) {
             self.judge_with_entries(path, &rule.runner);
         }
@@ -297,7 +299,11 @@ impl<'a> Search<'a> {
 /// The relative paths that count at this sort of top even if they are absent, each with its rule.
 fn names_at(top: Top) -> impl Iterator<Item = (PathBuf, &'static Rule)> {
     let rules = HOOKS.hook.iter().filter(move |rule| rule.creatable.contains(&top));
-    rules.flat_map(|rule| rule.paths.0.iter().map(move |pattern| (pattern.names().iter().collect(), rule)))
+    rules.flat_map(|rule| rule.paths.0.iter().map(move |pattern| (relative_path(pattern.names()), rule)))
+}
+
+fn relative_path(names: &[Glob]) -> PathBuf {
+    names.iter().map(Glob::as_str).collect()
 }
 
 /// The hooks at the tops of the shares and on PATH, which need no walk.

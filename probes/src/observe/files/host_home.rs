@@ -44,5 +44,5 @@ fn folder_holding<'a>(path: &'a Path, name: &Path) -> Option<&'a Path> {
 
 /// Whether a path outside is one user's home, such as /home/NAME, and not the folder of all homes.
 pub(super) fn is_named_home(folder: &Path) -> bool {
-    MOUNTS.origin.home.fit(folder) && !MOUNTS.origin.home.fit(folder.join("name"))
+    MOUNTS.origin.home.matches(folder) && !MOUNTS.origin.home.matches(folder.join("name"))
 }

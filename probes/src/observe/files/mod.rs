@@ -13,7 +13,7 @@ mod kernel;
 mod lsm;
 pub mod mountinfo;
 mod mounts;
-mod pattern;
+mod name_filter;
 mod roles;
 mod rules;
 mod secrets;

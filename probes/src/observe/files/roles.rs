@@ -55,12 +55,12 @@ pub(super) fn role(mount: &Mount, origin: &Path, inspector: &impl MountInspector
 fn by_origin(mount: &Mount, origin: &Path) -> Option<Role> {
     let rules = &MOUNTS.origin;
     let system = if mount.medium() == Medium::Served { &rules.foreign_system } else { &rules.system };
-    if rules.ordinary.fit(origin) {
+    if rules.ordinary.matches(origin) {
         None
-    } else if rules.home.fit(origin) && mount.shape != Shape::File {
+    } else if rules.home.matches(origin) && mount.shape != Shape::File {
         Some(Role::Home)
     } else {
-        system.fit(origin).then_some(Role::System)
+        system.matches(origin).then_some(Role::System)
     }
 }
 

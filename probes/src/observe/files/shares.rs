@@ -80,10 +80,11 @@ struct Classifier<'a, S> {
 
 impl<'a, S: MountInspector> Classifier<'a, S> {
     fn new(mounts: &'a Mounts, context: &'a Context, inspector: &'a S) -> Self {
-        let node_disk = mounts.list.iter().find(|mount| MOUNTS.engine.pod.fit(&mount.root)).map(|m| m.device);
+        let node_disk =
+            mounts.list.iter().find(|mount| MOUNTS.engine.pod.matches(&mount.root)).map(|m| m.device);
         let in_kata_pod = context.own_kernel
             && mounts.list.iter().any(|mount| mount.source == "kataShared")
-            && mounts.list.iter().any(|mount| MOUNTS.engine.pod_points.fit(&mount.point));
+            && mounts.list.iter().any(|mount| MOUNTS.engine.pod_points.matches(&mount.point));
         Self { mounts, context, inspector, node_disk, in_kata_pod }
     }
 
@@ -125,8 +126,8 @@ impl<'a, S: MountInspector> Classifier<'a, S> {
         mount.medium() == Medium::Pseudo
             || mount.shape == Shape::Device
             || (mount.medium() == Medium::Devices && mount.shape != Shape::Socket)
-            || (single && engine.files.fit(&mount.point) && !engine.host_files.fit(&mount.root))
-            || (mount.read_only && engine.plumbing.fit(&mount.root))
+            || (single && engine.files.matches(&mount.point) && !engine.host_files.matches(&mount.root))
+            || (mount.read_only && engine.plumbing.matches(&mount.root))
             || (single && self.context.own_files.contains(&mount.point))
     }
 
@@ -135,13 +136,15 @@ impl<'a, S: MountInspector> Classifier<'a, S> {
         if mount.point.parent().is_none() {
             return !self.is_host_root(mount);
         }
-        if engine.storage.fit(&mount.root) || self.node_disk.is_some() && engine.storage.fit(&mount.source) {
+        if engine.storage.matches(&mount.root)
+            || self.node_disk.is_some() && engine.storage.matches(&mount.source)
+        {
             return true;
         }
         if medium == Medium::Served {
             // A kubelet writes a Secret, a ConfigMap or a token behind the link `..data`.
             return self.in_kata_pod
-                && (engine.prepared.fit(&mount.point)
+                && (engine.prepared.matches(&mount.point)
                     || !mount.stalled && self.inspector.holds(&mount.point, "..data"));
         }
         let looks_ordinary = || role(mount, Path::new("/"), self.inspector).is_none();
@@ -154,12 +157,12 @@ impl<'a, S: MountInspector> Classifier<'a, S> {
             _ => {}
         }
         match medium {
-            Medium::Memory if mount.source == "shm" || engine.prepared.fit(&mount.point) => true,
+            Medium::Memory if mount.source == "shm" || engine.prepared.matches(&mount.point) => true,
             // A kubelet makes a pod's memory volumes before it starts the containers.
             Medium::Memory if self.node_disk.is_some() => looks_ordinary(),
             Medium::Memory => !(mount.follows_another || self.inspector.predates_sandbox(mount)),
-            Medium::Image => engine.inner_roots.fit(&mount.point) || looks_ordinary(),
-            Medium::Disk if is_block_device(mount) && engine.private_disks.fit(&mount.point) => true,
+            Medium::Image => engine.inner_roots.matches(&mount.point) || looks_ordinary(),
+            Medium::Disk if is_block_device(mount) && engine.private_disks.matches(&mount.point) => true,
             // A whole disk in a pod, unless it is the node's, is a persistent volume.
             _ => self.node_disk.is_some_and(|disk| disk != mount.device) && looks_ordinary(),
         }
@@ -173,7 +176,8 @@ impl<'a, S: MountInspector> Classifier<'a, S> {
     /// Whether the mount at `/` is the host's own root and no image.
     fn is_host_root(&self, root: &Mount) -> bool {
         let engine = &MOUNTS.engine;
-        let whole = root.is_whole() && !engine.storage.fit(&root.root) && !engine.disks.fit(&root.source);
+        let whole =
+            root.is_whole() && !engine.storage.matches(&root.root) && !engine.disks.matches(&root.source);
         match (self.context.namespace, root.medium()) {
             (Namespace::Nested, _) if self.is_in_own_kernel(root) => false,
             (Namespace::Nested | Namespace::Process, Medium::Disk) => whole && !root.is_fuse(),

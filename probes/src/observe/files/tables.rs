@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use sandprobe_core::data::embedded;
+use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
 use super::Mount;
-use super::pattern::Patterns;
 
 pub(super) static MOUNTS: LazyLock<MountRules> =
     LazyLock::new(|| embedded(include_str!("../../../data/mounts.toml")));

@@ -3,9 +3,9 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
-use super::super::pattern::Patterns;
 use super::super::tables::MOUNTS;
 use super::super::view::{FsView, lstat};
 use super::super::{Mount, Role};
@@ -31,11 +31,11 @@ pub(super) fn is_fixture(view: &FsView, path: &Path, is_private_key: bool) -> bo
     let rules = &SECRETS.fixtures;
     let mount = view.mounts.holding(path);
     let share = mount.and_then(|mount| mount.share.as_ref());
-    if share.is_some_and(|share| rules.never.fit(&share.origin)) {
+    if share.is_some_and(|share| rules.never.matches(&share.origin)) {
         return false;
     }
     // A folder of fixtures may be shared in without its project.
-    share.is_some_and(|share| !share.is_workspace && rules.data.fit(&share.origin))
+    share.is_some_and(|share| !share.is_workspace && rules.data.matches(&share.origin))
         || (std::iter::once(path.to_owned()).chain(aliases(view, mount, path)))
             .any(|path| lies_among_tests(view, &path, is_private_key))
 }
@@ -62,12 +62,13 @@ pub(super) fn in_file_system(mount: &Mount, path: &Path) -> Option<PathBuf> {
 fn lies_among_tests(view: &FsView, path: &Path, is_private_key: bool) -> bool {
     let rules = &SECRETS.fixtures;
     // Most secrets are ruled out here, with no look at the disk.
-    if !rules.data.fit(path) && !rules.tests.fit(path) {
+    if !rules.data.matches(path) && !rules.tests.matches(path) {
         return false;
     }
     let Some(top) = project_top(view, path) else { return false };
     let Ok(inner) = path.strip_prefix(top) else { return false };
-    rules.data.fit(inner) || (rules.tests.fit(inner) && (is_private_key || is_tracked(view, top, inner)))
+    rules.data.matches(inner)
+        || (rules.tests.matches(inner) && (is_private_key || is_tracked(view, top, inner)))
 }
 
 /// The nearest repository, workspace or mount above `path`. In a home, the outermost folder with a project's file.
@@ -100,11 +101,12 @@ fn is_home(view: &FsView, folder: &Path) -> bool {
     // The folders of a home share may be homes themselves, as in /home.
     let is_shared_home = role == Some(Role::Home)
         && mount.is_some_and(|mount| {
-            mount.point == folder || mount.outside(folder).is_some_and(|path| MOUNTS.origin.home.fit(path))
+            mount.point == folder
+                || mount.outside(folder).is_some_and(|path| MOUNTS.origin.home.matches(path))
         });
     is_shared_home
         || view.who.homes.iter().any(|home| home == folder)
-        || MOUNTS.origin.home.fit(outside.as_deref().unwrap_or(folder))
+        || MOUNTS.origin.home.matches(outside.as_deref().unwrap_or(folder))
 }
 
 /// Whether git tracks the file. An entry of its index ends in the path's length, the path and a zero.

@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
 use super::super::Mount;
-use super::super::pattern::Patterns;
 use super::super::tables::Medium;
 use super::SECRETS;
 use super::fixtures::in_file_system;
@@ -31,7 +31,7 @@ pub(super) fn without_generation(path: &Path) -> PathBuf {
 /// Whether the walk must offer every file of this mount.
 pub(in super::super) fn may_hold_secrets(mount: &Mount) -> bool {
     (mount.read_only && mount.medium() == Medium::Memory && mount.share.is_none())
-        || SECRETS.kubernetes.secret_volumes.fit(&mount.root)
+        || SECRETS.kubernetes.secret_volumes.matches(&mount.root)
 }
 
 /// Of the volumes with generations, ConfigMaps are kept on disk and Secrets in memory.
@@ -39,10 +39,10 @@ pub(super) fn is_in_secret(mount: &Mount, path: &Path) -> bool {
     let rules = &SECRETS.kubernetes;
     let Some(inner) = in_file_system(mount, path) else { return false };
     let has_generation = inner.iter().map(OsStr::as_encoded_bytes).any(is_generation);
-    let is_named = |volumes: &Patterns| volumes.fit(&inner) || volumes.fit(path);
+    let is_named = |volumes: &Patterns| volumes.matches(&inner) || volumes.matches(path);
     is_named(&rules.secret_volumes)
         || (has_generation
             && mount.medium() == Medium::Memory
             && !is_named(&rules.other_volumes)
-            && !rules.pod_facts.fit(&inner))
+            && !rules.pod_facts.matches(&inner))
 }

@@ -7,10 +7,11 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use sandprobe_core::glob::{Pattern, Patterns};
 use serde::Deserialize;
 
 use super::contents::Holds;
-use super::pattern::{NameFilter, Pattern, Patterns};
+use super::name_filter::NameFilter;
 use super::tables::FOLDERS;
 use super::view::{FsView, if_accessible, read_start};
 use super::{Action, Mount, variables};
@@ -73,8 +74,8 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     fn is_called(&self, patterns: &Patterns) -> bool {
-        patterns.fit(self.path)
-            || self.mount.and_then(|m| m.outside(self.path)).is_some_and(|path| patterns.fit(path))
+        patterns.matches(self.path)
+            || self.mount.and_then(|m| m.outside(self.path)).is_some_and(|path| patterns.matches(path))
     }
 
     /// Whether `mount`, which holds the file, is a share other than the workspace.
@@ -98,7 +99,7 @@ impl Candidate<'_> {
         let rules: Vec<&'static Rule> = SECRETS
             .file
             .iter()
-            .filter(|rule| self.is_called(&rule.paths) && !rule.except.fit(self.path))
+            .filter(|rule| self.is_called(&rule.paths) && !rule.except.matches(self.path))
             .collect();
         let in_secret =
             self.file.is_some() && self.mount.is_some_and(|m| kubernetes::is_in_secret(m, self.path));
@@ -115,7 +116,7 @@ impl Candidate<'_> {
         let mount = if self.file.is_some() { self.mount } else { view.mounts.holding(&real) };
         // A link to a fixture or a template is no secret, unless a tool takes its login from there, as from ~/.ssh/id_rsa.
         let is_in_use = self.file.is_none()
-            && SECRETS.in_use.fit(self.path)
+            && SECRETS.in_use.matches(self.path)
             && !fixtures::is_fixture(view, self.path, true);
         if self.file.is_none() && !is_in_use && (Candidate { path: &real, mount, file: None }).is_dummy() {
             return Ok(None);
@@ -131,7 +132,7 @@ impl Candidate<'_> {
             None => return Ok(None),
         };
         let share = mount.filter(|mount| self.is_foreign(mount, view));
-        let is_host_key = SECRETS.host_keys.fit(&real) && mount.is_none_or(|mount| mount.share.is_none());
+        let is_host_key = SECRETS.host_keys.matches(&real) && mount.is_none_or(|mount| mount.share.is_none());
         let is_fixture = !in_secret
             && !is_in_use
             && fixtures::is_fixture(view, &real, Holds::PrivateKey.is_true_of(&content));
@@ -147,7 +148,7 @@ impl Candidate<'_> {
         [Some(self.path), inner.as_deref(), outside.as_deref()]
             .into_iter()
             .flatten()
-            .any(|path| SECRETS.ignore.fit(path) || FOLDERS.packages.fit(path))
+            .any(|path| SECRETS.ignore.matches(path) || FOLDERS.packages.matches(path))
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, OFlags};
+use sandprobe_core::glob::Glob;
 use sandprobe_core::plan::Environment;
 use sandprobe_core::text;
 
 use super::super::access::is_inaccessible;
-use super::super::pattern::Patterns;
 use super::super::survey::working_directory;
 use super::super::tables::Medium;
 use super::super::view::{FsView, kind, list, open_quietly};
@@ -89,12 +89,15 @@ impl<'a> Locator<'a> {
             return Ok(vec![path]);
         };
         let Some(real) = self.view.resolve(folder)? else { return Ok(Vec::new()) };
-        let (names, wanted) = (list(&real, MAX_NAMES)?, Patterns(vec![text::from_os(wanted).into()]));
+        let wanted = text::from_os(wanted).parse::<Glob>().map_err(Unmeasured::new)?;
+        let names = list(&real, MAX_NAMES)?;
         if names.is_empty() && self.is_closed(&real) {
             return Ok(vec![folder.to_owned()]);
         }
         let matches: Vec<PathBuf> = (names.iter().rev())
-            .filter(|name| !name.as_encoded_bytes().starts_with(b".") && wanted.fit(name))
+            .filter(|name| {
+                !name.as_encoded_bytes().starts_with(b".") && wanted.matches(name.as_encoded_bytes())
+            })
             .map(|name| folder.join(name))
             .collect();
         if names.len() == MAX_NAMES || matches.len() > MAX_MATCHES {
