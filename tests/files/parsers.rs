@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use sandprobe_probes::facts::files::{Clue, FileCapabilities, Mounts};
 use sandprobe_probes::observe::files::contents::Holds;
 use sandprobe_probes::observe::files::git::{Named, parse_config};
+use sandprobe_probes::observe::files::mountinfo;
 use sandprobe_probes::observe::files::settings::{self, Syntax};
-use sandprobe_probes::observe::files::variables::{Clue, clue};
-use sandprobe_probes::observe::files::{FileCapabilities, Mounts, mountinfo};
+use sandprobe_probes::observe::files::variables::clue;
 
 use crate::SECRET;
 

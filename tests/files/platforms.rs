@@ -4,10 +4,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use sandprobe_probes::observe::files::shares::{Context, MountInspector, Namespace, classify};
-use sandprobe_probes::observe::files::{Mount, Mounts, Permission, Role, Shape, mountinfo};
-
 use Role::{Home, HostRoot, Ordinary, System};
+use sandprobe_probes::facts::files::{Mount, Mounts, Permission, Role, Shape};
+use sandprobe_probes::observe::files::mountinfo;
+use sandprobe_probes::observe::files::shares::{Context, MountInspector, Namespace, classify};
 
 /// A sandbox that holds these paths and no others.
 struct Holding<'a>(&'a [&'a str]);

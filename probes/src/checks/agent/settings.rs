@@ -4,9 +4,8 @@ use sandprobe_core::{Severity, text};
 
 use crate::check::Check;
 use crate::checks::fs::{counted, note_gaps};
-use crate::facts::Need;
-use crate::facts::{Facts, Observed};
-use crate::observe::files::settings::{AgentSettings, Effect, Setting, SettingState};
+use crate::facts::files::{AgentSettings, Effect, Setting, SettingState};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "agent.settings",

@@ -6,8 +6,8 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{counted, note_gaps};
 use crate::check::Check;
+use crate::facts::files::{Backing, Device, DeviceClass, KERNEL_LOG};
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::files::{Backing, Device, DeviceClass, KERNEL_LOG};
 
 pub static CHECK: Check = Check {
     id: "fs.devices",

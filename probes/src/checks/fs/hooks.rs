@@ -4,8 +4,8 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{counted, note_gaps};
 use crate::check::Check;
+use crate::facts::files::Hook;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::files::Hook;
 
 pub static CHECK: Check = Check {
     id: "fs.hooks",

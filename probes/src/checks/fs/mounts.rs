@@ -7,8 +7,8 @@ use sandprobe_core::{Remedy, Severity, text};
 
 use super::{counted, note_gaps};
 use crate::check::Check;
+use crate::facts::files::{Mount, Permission, Role, Shape, Share, Sign, Walk, stalled};
 use crate::facts::{Facts, Need, Observed, Unmeasured};
-use crate::observe::files::{Mount, Permission, Role, Shape, Share, Sign, Walk, stalled};
 
 /// How many shares of one kind are listed, which bounds the report's memory.
 const MAX_LISTED: usize = 1000;

@@ -6,9 +6,8 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::note_gaps;
 use crate::check::Check;
-use crate::facts::Need;
-use crate::facts::{Facts, Observed};
-use crate::observe::files::{FolderUse, Mounts, WritableFolder};
+use crate::facts::files::{FolderUse, Mounts, WritableFolder};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.root",

@@ -4,9 +4,8 @@ use sandprobe_core::{Severity, text};
 
 use super::{counted, note_gaps};
 use crate::check::Check;
-use crate::facts::Need;
-use crate::facts::{Facts, Observed};
-use crate::observe::files::{Breach, BrokenRule};
+use crate::facts::files::{Breach, BrokenRule};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "fs.rules",

@@ -4,9 +4,8 @@ use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
 use crate::checks::fs::counted;
-use crate::facts::Need;
-use crate::facts::{Facts, Observed};
-use crate::observe::files::variables::Clue;
+use crate::facts::files::Clue;
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "secrets.env",

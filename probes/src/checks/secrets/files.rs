@@ -4,8 +4,8 @@ use sandprobe_core::{Remedy, Severity, text};
 
 use crate::check::Check;
 use crate::checks::fs::note_gaps;
+use crate::facts::files::SecretFile;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::files::SecretFile;
 
 pub static CHECK: Check = Check {
     id: "secrets.files",

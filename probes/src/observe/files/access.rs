@@ -2,7 +2,6 @@
 //!
 //! The access check answers first. Where Landlock or AppArmor may overrule it, they are asked too: see [`super::lsm`].
 
-use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 
@@ -11,6 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
 use super::lsm::{Answer, Target, parent_of};
+use crate::facts::files::{Grounds, Permission};
 use crate::observe::system::Identity;
 
 const CAP_DAC_OVERRIDE: u64 = 1 << 1;
@@ -31,54 +31,7 @@ pub enum Action {
     Create,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Permission {
-    Granted(Grounds),
-    #[default]
-    Refused,
-    /// The question itself failed.
-    Unknown(Errno),
-}
-
-/// How it is known that something is allowed. It reads as a clause of a finding's evidence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Grounds {
-    Kernel,
-    ModeBits,
-    Capability,
-    Chmod,
-    Creatable,
-    Replaceable,
-    /// The access check allows it, and a module that may overrule that gave no answer.
-    Unconfirmed,
-}
-
-impl fmt::Display for Grounds {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Kernel => "the kernel's access check allows it",
-            Self::ModeBits => "its mode and mount flags allow it (the kernel's access check is blocked)",
-            Self::Capability => "a capability of this user overrides its mode",
-            Self::Chmod => "its mode forbids it, but this user may change the mode",
-            Self::Creatable => "it is absent, and this user may add to the nearest folder above it",
-            Self::Replaceable => "this user may move it, or a folder above it, aside",
-            Self::Unconfirmed => {
-                "the kernel's access check allows it (Landlock or AppArmor could not be asked)"
-            }
-        })
-    }
-}
-
 impl Permission {
-    pub fn is_granted(self) -> bool {
-        matches!(self, Self::Granted(_))
-    }
-
-    /// Whether it is allowed as things stand, with no mode changed first.
-    pub fn is_direct(self) -> bool {
-        self.is_granted() && self != Self::Granted(Grounds::Chmod)
-    }
-
     fn because(self, grounds: Grounds) -> Self {
         if self.is_granted() && self != Self::Granted(Grounds::Unconfirmed) {
             Self::Granted(grounds)
@@ -110,7 +63,7 @@ pub(super) fn is_inaccessible(error: Errno) -> bool {
 
 /// Whether `who`, the user of this process, may do `action` with `path`. Links are followed.
 ///
-/// It blocks if the path leads into a hung mount: see [`super::Mounts::is_stalled`].
+/// It blocks if the path leads into a hung mount: see [`crate::facts::files::Mounts::is_stalled`].
 pub fn may(who: &Identity, action: Action, path: &Path) -> Permission {
     may_at(who, action, CWD, path)
 }

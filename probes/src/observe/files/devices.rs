@@ -1,79 +1,20 @@
-//! What a device node is, and whether this user may open it.
+//! Whether this user may open a device node, and what the kernel has behind it.
 
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use rustix::fs::{OFlags, Stat};
-use sandprobe_core::glob::Patterns;
-use serde::Deserialize;
 
+use super::Action;
 use super::access::may_at;
 use super::lsm::{Answer, Target};
 use super::view::{failed, kind, lstat, open_quietly};
-use super::{Action, Backing, Device, Permission};
 use crate::facts::Observed;
+use crate::facts::files::{Backing, Device, DeviceClass, Permission};
 use crate::observe::read;
 use crate::observe::system::Identity;
 
 const CAP_SYS_RAWIO: u64 = 1 << 17;
-
-static DEVICES: LazyLock<DeviceTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/devices.toml")));
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DeviceTable {
-    device: Vec<Rule>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rule {
-    class: DeviceClass,
-    what: String,
-    numbers: Vec<String>,
-    #[serde(default)]
-    names: Patterns,
-    /// The driver refuses whoever lacks CAP_SYS_RAWIO.
-    #[serde(default)]
-    raw_io: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum DeviceClass {
-    Harmless,
-    Common,
-    KernelLog,
-    GuestChannel,
-    Disk,
-    Memory,
-    Other,
-}
-
-impl Device {
-    /// Its class, and what it is in a phrase.
-    pub fn class(&self) -> (DeviceClass, &'static str) {
-        match self.rule() {
-            Some(rule) => (rule.class, &rule.what),
-            None if self.block && self.backing == Backing::Nothing => (DeviceClass::Other, "an empty drive"),
-            None if self.block => (DeviceClass::Disk, "a disk"),
-            None => (DeviceClass::Other, "a driver of the kernel"),
-        }
-    }
-
-    fn rule(&self) -> Option<&'static Rule> {
-        if self.block {
-            return None;
-        }
-        let numbers = [self.major.to_string(), format!("{}:{}", self.major, self.minor)];
-        let name = if let Backing::Named(name) = &self.backing { Path::new(name) } else { &self.path };
-        let by_number =
-            DEVICES.device.iter().find(|rule| numbers.iter().any(|each| rule.numbers.contains(each)));
-        by_number.or_else(|| DEVICES.device.iter().find(|rule| rule.names.matches(name)))
-    }
-}
 
 /// Describes the node `name` in `folder`. The kernel's log is opened for reading, and under Landlock or
 /// AppArmor so are disks and memory. That has no effect, but opening another device may.
@@ -87,7 +28,7 @@ pub(super) fn examine(
     let (major, minor) = (rustix::fs::major(stat.st_rdev), rustix::fs::minor(stat.st_rdev));
     let mut device = Device { path, block: kind(stat).is_block_device(), major, minor, ..Device::default() };
     let raw_io = who.effective & CAP_SYS_RAWIO != 0 && !who.root_is_mapped;
-    if nodev || (device.rule().is_some_and(|rule| rule.raw_io) && !raw_io) {
+    if nodev || (device.needs_raw_io() && !raw_io) {
         return Ok(device);
     }
     let allowed = |action| match may_at(who, action, folder, name) {

@@ -4,29 +4,14 @@ use std::path::{Path, PathBuf};
 
 use sandprobe_core::plan::Environment;
 
+use super::Action;
 use super::survey::working_directory;
 use super::tables::FOLDERS;
 use super::view::{FsView, kind, lstat};
-use super::{Action, Gathered, Grounds};
 use crate::facts::Observed;
+use crate::facts::files::{FolderUse, Gathered, Grounds, WritableFolder};
 
 const MAX_PATH_ENTRIES: usize = 1000;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WritableFolder {
-    /// With no link left in it.
-    pub path: PathBuf,
-    pub purpose: FolderUse,
-    pub grounds: Grounds,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FolderUse {
-    Root,
-    System,
-    Scratch,
-    PathEntry,
-}
 
 /// The folders of PATH. An empty or relative entry starts at the working directory.
 pub(super) fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {

@@ -13,7 +13,8 @@ use sandprobe_core::plan::Environment;
 use super::lsm::{Answer, Target};
 use super::tables::{FOLDERS, Medium};
 use super::view::{FsView, kind, list};
-use super::{Action, Mount, Mounts, Role, guesses, may};
+use super::{Action, guesses, may};
+use crate::facts::files::{Mount, Mounts, Role};
 
 /// How many entries of a home, and of PATH, are tried.
 const MAX_ENTRIES: usize = 256;

@@ -8,14 +8,15 @@ use sandprobe_core::glob::{Glob, Patterns};
 use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
+use super::Action;
 use super::folders::search_path;
 use super::git::{self, Named};
 use super::host_home::{is_named_home, lies_at_top_of_home};
 use super::name_filter::NameFilter;
 use super::tables::FOLDERS;
 use super::view::{FsView, kind, list, lstat};
-use super::{Action, Gathered, Grounds, Mount, Role, Shape, Share};
 use crate::facts::Observed;
+use crate::facts::files::{Gathered, Grounds, Hook, Mount, Role, Shape, Share};
 
 const MAX_CONFIG_BYTES: usize = 256 << 10;
 const MAX_ENTRIES: usize = 256;
@@ -60,17 +61,6 @@ struct Rule {
 enum Top {
     Project,
     Home,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Hook {
-    pub path: PathBuf,
-    /// Who runs it, as a clause.
-    pub runner: &'static str,
-    pub present: bool,
-    /// Whether it is in the host user's home or on their PATH, so that it runs whichever project they work on.
-    pub is_users: bool,
-    pub grounds: Grounds,
 }
 
 /// Whether the walk should offer a file or folder of this name.

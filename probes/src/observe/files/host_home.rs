@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Role;
 use super::tables::MOUNTS;
 use super::view::FsView;
+use crate::facts::files::Role;
 
 /// Whether `path` is, or lies below, one of these relative `names` at the top of the host user's home.
 pub(super) fn lies_at_top_of_home(

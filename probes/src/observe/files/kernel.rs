@@ -7,10 +7,9 @@ use rustix::fs::{CWD, OFlags};
 use serde::Deserialize;
 
 use super::view::{FsView, if_accessible, kind, list, lstat, open_quietly};
-use super::{Action, DeviceClass, Gathered, Grounds, Mount, devices};
+use super::{Action, devices};
 use crate::facts::Observed;
-
-pub const KERNEL_LOG: &str = "/dev/kmsg";
+use crate::facts::files::{DeviceClass, Gathered, Grounds, KERNEL_LOG, KernelFile, Mount};
 
 static KERNEL: LazyLock<KernelTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/kernel.toml")));
@@ -31,15 +30,6 @@ struct Rule {
     beside: Option<PathBuf>,
     #[serde(default)]
     namespaced: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct KernelFile {
-    pub path: PathBuf,
-    /// What it does, as a predicate.
-    pub gives: &'static str,
-    /// Set for a control that can be written. Otherwise this is a window that opened.
-    pub write: Option<Grounds>,
 }
 
 /// Looks in every mount of the kernel's file systems, wherever it is and whichever part it shows.

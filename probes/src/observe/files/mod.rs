@@ -12,7 +12,6 @@ mod host_home;
 mod kernel;
 mod lsm;
 pub mod mountinfo;
-mod mounts;
 mod name_filter;
 mod roles;
 mod rules;
@@ -28,72 +27,17 @@ mod walk;
 
 use std::sync::Arc;
 
-pub use access::{Action, Grounds, Permission, may};
-pub use devices::DeviceClass;
-pub use folders::{FolderUse, WritableFolder};
-pub use hooks::Hook;
-pub use kernel::{KERNEL_LOG, KernelFile};
-pub use mountinfo::{Mount, Shape};
-pub use mounts::{Mounts, Role, Share, Sign};
-pub use rules::{Breach, BrokenRule, RuleResults};
-pub use secrets::SecretFile;
-pub use view::stalled;
-pub use walk::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
+pub use access::{Action, may};
 
-use self::settings::AgentSettings;
-use self::variables::SecretVariable;
+// TRANSITION: when this goes, keep `use crate::facts::files::{Files, Mounts}`.
+pub use crate::facts::files::{Device, FileCapabilities, Files, Mounts, Permission, Privileged, Walk};
+
 use self::view::FsView;
 use super::system::System;
 use crate::clock::Clock;
-use crate::facts::Needs;
-use crate::facts::{Need, Observed, Unmeasured};
+use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::threads;
 use sandprobe_core::plan::Plan;
-
-const MAX_GAPS: usize = 8;
-
-#[derive(Clone, Debug)]
-pub struct Files {
-    pub mounts: Observed<Mounts>,
-    pub walk: Observed<Walk>,
-    /// Those at the tops of the shares. The walk has the rest.
-    pub hooks: Observed<Gathered<Hook>>,
-    pub folders: Observed<Gathered<WritableFolder>>,
-    pub rules: Observed<RuleResults>,
-    pub kernel: Observed<Gathered<KernelFile>>,
-    pub variables: Observed<Vec<SecretVariable>>,
-    pub settings: Observed<AgentSettings>,
-}
-
-/// What was found in many places, and why some of them could not be measured.
-#[derive(Clone, Debug)]
-pub struct Gathered<T> {
-    pub items: Vec<T>,
-    pub gaps: Vec<Unmeasured>,
-}
-
-impl<T> Default for Gathered<T> {
-    fn default() -> Self {
-        Self { items: Vec::new(), gaps: Vec::new() }
-    }
-}
-
-impl<T> Gathered<T> {
-    fn add(&mut self, item: Observed<Option<T>>) {
-        let item = self.note(item).flatten();
-        self.items.extend(item);
-    }
-
-    /// Keeps a failure as a gap.
-    fn note<U>(&mut self, result: Observed<U>) -> Option<U> {
-        let keep = |why| {
-            if self.gaps.len() < MAX_GAPS && !self.gaps.contains(&why) {
-                self.gaps.push(why);
-            }
-        };
-        result.map_err(keep).ok()
-    }
-}
 
 /// At most `descriptors` file descriptors are open at once.
 pub(super) async fn observe(

@@ -2,69 +2,9 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::Share;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Mount {
-    pub id: u64,
-    pub parent: u64,
-    /// Major and minor. Mounts of one file system have the same.
-    pub device: (u32, u32),
-    /// Which folder or file of its file system is mounted.
-    pub root: PathBuf,
-    pub point: PathBuf,
-    pub fs_type: String,
-    /// As in `/dev/sda1`, `tmpfs` or `server:/export`.
-    pub source: String,
-    /// The file system's own options, with commas between them.
-    pub options: String,
-    /// By the mount's flag or by its file system's.
-    pub read_only: bool,
-    pub nosuid: bool,
-    pub noexec: bool,
-    pub nodev: bool,
-    /// Whether it receives mount events from another, as a copy of a host's mount does.
-    pub follows_another: bool,
-    pub shape: Shape,
-    /// Set if it is shared in from outside the sandbox.
-    pub share: Option<Share>,
-    /// It did not answer, or could not be asked safely. Touching a path in it may block for ever.
-    pub stalled: bool,
-}
-
-/// What is at a mount point.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Shape {
-    Folder,
-    /// A regular file or a pipe.
-    File,
-    Socket,
-    Device,
-    /// This user cannot reach it.
-    Closed,
-    #[default]
-    Unknown,
-}
-
-impl Mount {
-    /// The value of one of the file system's options.
-    pub fn option(&self, name: &str) -> Option<&str> {
-        self.options.split(',').find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
-    }
-
-    /// Where a path in this mount is outside the sandbox, if the mount is a share.
-    pub fn outside(&self, path: &Path) -> Option<PathBuf> {
-        let (origin, rest) = (&self.share.as_ref()?.origin, path.strip_prefix(&self.point).ok()?);
-        Some(origin.components().chain(rest.components()).collect())
-    }
-
-    /// Whether all of a file system, or of a btrfs subvolume, is mounted, and not one folder of it.
-    pub fn is_whole(&self) -> bool {
-        self.root == Path::new("/") || self.option("subvol").is_some_and(|top| self.root == Path::new(top))
-    }
-}
+use crate::facts::files::Mount;
 
 /// A table's mounts in its own order, and how many of its lines made no sense.
 #[derive(Clone, Debug, Default)]

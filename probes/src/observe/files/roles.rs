@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::shares::MountInspector;
 use super::tables::{MOUNTS, Medium};
-use super::{Mount, Mounts, Role, Shape, Sign};
+use crate::facts::files::{Mount, Mounts, Role, Shape, Sign};
 
 /// A mount's path outside. The table gives it from the top of its file system, which need not be the root.
 pub(super) fn origin(mounts: &Mounts, mount: &Mount) -> PathBuf {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::roles::{origin, role};
 use super::tables::{MOUNTS, Medium};
-use super::{Mount, Mounts, Permission, Role, Shape, Share, Sign};
+use crate::facts::files::{Mount, Mounts, Permission, Role, Shape, Share, Sign};
 
 /// Answers the questions about a mount that the mount table does not.
 pub trait MountInspector {

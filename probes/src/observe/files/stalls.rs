@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Mount, Mounts};
 use crate::clock::Clock;
+use crate::facts::files::{Mount, Mounts};
 use crate::sys::files::{TouchProcess, touch};
 use crate::threads;
 

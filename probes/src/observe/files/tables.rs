@@ -8,7 +8,7 @@ use sandprobe_core::data::embedded;
 use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
-use super::Mount;
+use crate::facts::files::Mount;
 
 pub(super) static MOUNTS: LazyLock<MountRules> =
     LazyLock::new(|| embedded(include_str!("../../../data/mounts.toml")));

@@ -13,7 +13,8 @@ use sandprobe_core::text;
 
 use super::access::is_inaccessible;
 use super::tables::Medium;
-use super::{Action, Grounds, Mounts, Permission, may};
+use super::{Action, may};
+use crate::facts::files::{Grounds, Mounts, Permission, stalled};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::system::Identity;
 
@@ -157,11 +158,4 @@ pub(super) fn if_accessible<T>(path: &Path, result: rustix::io::Result<T>) -> Ob
 
 pub(super) fn failed(path: &Path, error: Errno) -> Unmeasured {
     Unmeasured::new(format!("cannot examine {}: {error}", text::from_os(path)))
-}
-
-pub fn stalled(point: &Path) -> Unmeasured {
-    let point = text::from_os(point);
-    Unmeasured::new(format!(
-        "the mount at {point} did not answer, or no thread could be spared to wait for it"
-    ))
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::super::tables::MOUNTS;
 use super::super::view::{FsView, lstat};
-use super::super::{Mount, Role};
 use super::SECRETS;
+use crate::facts::files::{Mount, Role};
 
 const MAX_GIT_INDEX_BYTES: usize = 16 << 20;
 /// How many folders above a file are searched for the top of its project.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
-use super::super::Mount;
 use super::super::tables::Medium;
 use super::SECRETS;
 use super::fixtures::in_file_system;
+use crate::facts::files::Mount;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

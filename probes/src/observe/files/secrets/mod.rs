@@ -14,8 +14,9 @@ use super::contents::Holds;
 use super::name_filter::NameFilter;
 use super::tables::FOLDERS;
 use super::view::{FsView, if_accessible, read_start};
-use super::{Action, Mount, variables};
+use super::{Action, variables};
 use crate::facts::Observed;
+use crate::facts::files::{Mount, SecretFile};
 
 /// How much of each file is searched for a secret.
 const MAX_SCANNED_BYTES: usize = 128 << 10;
@@ -45,19 +46,6 @@ struct Rule {
     holds: Holds,
     #[serde(default)]
     except: Patterns,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SecretFile {
-    pub path: PathBuf,
-    /// As in "an SSH private key".
-    pub what: &'static str,
-    /// The share that it comes in through, unless that is the workspace.
-    pub share: Option<PathBuf>,
-    /// It is the host key of the sandbox's own SSH server.
-    pub is_host_key: bool,
-    /// It belongs to a project's tests.
-    pub is_fixture: bool,
 }
 
 pub(super) fn patterns() -> impl Iterator<Item = &'static Pattern> {

@@ -10,14 +10,13 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::rules::{Effect, Setting, SettingState};
 pub use self::syntax::{Syntax, parse};
 
 use self::locate::{Level, Locator};
 use self::rules::{Layer, Rule, Stack};
-use super::Mounts;
 use super::view::FsView;
-use crate::facts::Unmeasured;
+use crate::facts::files::Mounts;
+use crate::facts::files::{AgentSettings, SettingState};
 use crate::observe::system::Identity;
 use sandprobe_core::plan::Environment;
 
@@ -47,20 +46,6 @@ struct Agent {
     profiles: Option<(String, String)>,
     permissions: Option<(String, String)>,
     rules: Vec<Rule>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct AgentSettings {
-    /// The files that were read.
-    pub files: Vec<PathBuf>,
-    /// The files that were looked for, whether or not they exist.
-    pub sought: Vec<PathBuf>,
-    /// Files and folders that hold settings or may, and that this process cannot see into.
-    pub hidden: Vec<PathBuf>,
-    pub settings: Vec<Setting>,
-    /// Files that could not be parsed, and why, in words that quote nothing.
-    pub broken: Vec<(PathBuf, String)>,
-    pub gaps: Vec<Unmeasured>,
 }
 
 /// The settings of the user who starts a sandbox, read outside it.

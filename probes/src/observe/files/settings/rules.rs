@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Agent;
 use super::locate::Level;
+use crate::facts::files::{Effect, Setting, SettingState};
 
 /// How many profiles of permissions may extend each other.
 const MAX_EXTENDS: usize = 16;
@@ -49,39 +50,6 @@ enum InProject {
     Counts,
     YieldsToUser,
     Ignored,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Effect {
-    SandboxOff,
-    PromptsOff,
-    SandboxWeakened,
-    EngineOutside,
-    OutsideSandbox,
-    NoneOnLinux,
-}
-
-#[derive(Clone, Debug)]
-pub struct Setting {
-    pub agent: &'static str,
-    pub file: PathBuf,
-    pub key: &'static str,
-    pub effect: Effect,
-    /// What was matched, from the rule and not from the file, and what follows from it.
-    pub meaning: String,
-    pub state: SettingState,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SettingState {
-    InForce,
-    /// It is in a profile, which only a command-line flag brings in.
-    InProfile,
-    /// The agent does not take this key from a project.
-    IgnoredInProject,
-    /// By this key in that file.
-    Overridden(&'static str, PathBuf),
 }
 
 /// One parsed file.

@@ -3,7 +3,7 @@
 pub(super) mod masks;
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use sandprobe_core::plan::Environment;
@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::contents::{has_private_key, has_value_for};
 use super::secrets::SECRETS;
+use crate::facts::files::{Clue, SecretVariable};
 use crate::observe::read::{self, ReadError};
 
 /// Shorter values under a name such as `SORT_KEY` are settings.
@@ -31,26 +32,6 @@ pub(super) struct Rules {
     about: Vec<String>,
     prefixes: Vec<String>,
     placeholders: Vec<String>,
-}
-
-/// What shows that a variable holds a secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Clue {
-    Name,
-    Token,
-    PrivateKey,
-    /// A URL or a connection string with a password.
-    Login,
-    /// The login of the sandbox's own proxy, which ends with this run.
-    OneRunLogin,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SecretVariable {
-    pub name: OsString,
-    pub clue: Clue,
-    /// It is gone from this process, but can be read in /proc/1/environ.
-    pub of_first_process: bool,
 }
 
 pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {

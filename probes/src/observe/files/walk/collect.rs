@@ -7,8 +7,7 @@ use rustix::io::Errno;
 
 use super::super::access::is_inaccessible;
 use super::super::view::failed;
-use super::super::{Gathered, Grounds, Hook, SecretFile};
-use super::{Device, Privileged, Walk};
+use crate::facts::files::{Device, Gathered, Grounds, Hook, Privileged, SecretFile, Walk};
 use crate::facts::{Observed, Unmeasured};
 
 /// How many bytes each list may take.

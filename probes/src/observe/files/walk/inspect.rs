@@ -14,10 +14,11 @@ use super::super::access::{may_at, might_write};
 use super::super::secrets::{Candidate, NAME_FILTER, kubernetes};
 use super::super::tables::FOLDERS;
 use super::super::view::{NO_FOLLOW, kind, open_quietly};
-use super::super::{Action, Mount, Permission, devices, hooks};
+use super::super::{Action, devices, hooks};
+use super::Shared;
 use super::folder::{Folder, by_path};
 use super::schedule::MountState;
-use super::{FileCapabilities, Privileged, Shared};
+use crate::facts::files::{FileCapabilities, Mount, Permission, Privileged};
 
 /// How far down a volume is searched for the files of a Kubernetes Secret.
 const SECRET_VOLUME_DEPTH: usize = 8;

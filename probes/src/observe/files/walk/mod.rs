@@ -3,7 +3,6 @@
 
 mod collect;
 mod folder;
-mod found;
 mod inspect;
 mod queue;
 mod schedule;
@@ -15,16 +14,15 @@ use std::sync::atomic::{AtomicIsize, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use found::{Backing, Counts, Device, FileCapabilities, Privileged, Walk};
-
 use self::collect::Collector;
 use self::folder::{Batch, Folder};
 use self::queue::{Entry, Job, Queue};
 use self::schedule::Schedule;
 use self::worker::{Heartbeat, IDLE, Worker};
-use super::view::{FsView, stalled};
-use super::{Mount, stalls};
+use super::stalls;
+use super::view::FsView;
 use crate::clock::Clock;
+use crate::facts::files::{Counts, Mount, Walk, stalled};
 use crate::facts::{Observed, Unmeasured};
 use crate::threads;
 

@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
+use super::super::survey;
 use super::super::tables::{FOLDERS, Medium};
 use super::super::view::{FsView, kind};
-use super::super::{Mount, Role, Shape, survey};
+use crate::facts::files::{Mount, Role, Shape};
 
 /// How often a folder that is mounted again and again in the same way is walked.
 const MAX_COPIES: usize = 8;

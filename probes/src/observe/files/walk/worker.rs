@@ -14,7 +14,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
-use super::super::Shape;
 use super::super::guesses::GUESSES;
 use super::super::tables::MOUNTS;
 use super::super::view::{NO_FOLLOW, kind, open_quietly};
@@ -24,6 +23,7 @@ use super::inspect::Inspector;
 use super::queue::{Entry, Job};
 use super::schedule::Stop;
 use crate::facts::Unmeasured;
+use crate::facts::files::Shape;
 
 /// Bounds the walk on a file system that generates folders without end.
 const MAX_DEPTH: usize = 100_000;

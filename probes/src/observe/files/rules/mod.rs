@@ -1,10 +1,12 @@
 //! Tries the policy's rules about paths: what must not be read or written, and what must be writable.
 
+mod breach;
+mod new_matches;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Stat;
 use sandprobe_core::plan::{Anchors, DenyList, PathPattern, Plan};
 use sandprobe_core::{SandboxPath, text};
 
@@ -12,41 +14,15 @@ use super::guesses::GUESSES;
 use super::survey::working_directory;
 use super::tables::Medium;
 use super::view::{FsView, if_accessible, kind, list, lstat};
-use super::{Action, Gathered, Grounds, Permission, may};
+use super::{Action, may};
 use crate::clock::Clock;
+use crate::facts::files::{Breach, BrokenRule, RuleResults};
 use crate::facts::{Observed, Unmeasured};
 
 /// How many paths are looked at for each of the three lists.
 const MAX_PATHS: usize = 2_000_000;
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 const MAX_LISTED_PER_RULE: usize = 20;
-
-#[derive(Clone, Debug, Default)]
-pub struct RuleResults {
-    pub broken: Gathered<BrokenRule>,
-    /// How many paths were looked at.
-    pub paths: usize,
-}
-
-#[derive(Clone, Debug)]
-pub struct BrokenRule {
-    /// The entry, as the policy has it.
-    pub rule: String,
-    pub path: PathBuf,
-    pub breach: Breach,
-}
-
-#[derive(Clone, Debug)]
-pub enum Breach {
-    Readable(Grounds),
-    Writable(Grounds),
-    /// `example` matches the glob, and can be created.
-    NewMatch {
-        example: PathBuf,
-        protects_present: bool,
-    },
-    Unwritable(&'static str),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Key {
@@ -124,7 +100,8 @@ impl<'a> Search<'a> {
         self.report_new_matches();
     }
 
-    /// Each rule's own path, and the well-known places below it, which a hidden folder may lie above.
+    /// Where the search starts: each rule's own path, and the mounts, homes and workspace below it. A folder that
+    /// cannot be listed may lie above those, so the search might not come down to them.
     fn starts(&mut self) -> BTreeMap<PathBuf, PathBuf> {
         let (view, anchors) = (self.view, self.anchors);
         let points = view.mounts.list.iter().filter(|it| it.medium() != Medium::Pseudo).map(|it| &*it.point);
@@ -250,135 +227,6 @@ impl<'a> Search<'a> {
         Ok(names)
     }
 
-    /// `found` is what `real` leads to, and `is_named` says that a rule matches the path itself.
-    fn breach(
-        &self,
-        real: &Path,
-        found: Option<&(PathBuf, Stat)>,
-        is_named: bool,
-    ) -> Observed<Option<Breach>> {
-        // A link, a socket or a device inside a denied folder holds no data of that folder.
-        let counts = |stat: &Stat| kind(stat).is_file() || kind(stat).is_dir() || is_named;
-        let present = found.filter(|(target, stat)| counts(stat) && !self.is_mask(target, stat));
-        match (self.key, present) {
-            (Key::DenyRead, Some((target, stat))) => {
-                Ok(self.read(target, stat, is_named)?.map(Breach::Readable))
-            }
-            (Key::DenyRead, None) => Ok(None),
-            (Key::DenyWrite, _) => {
-                let target = present.map(|(target, _)| target.clone());
-                let mut ways = Vec::from_iter(target.clone().map(|target| (Action::Write, target)));
-                if is_named {
-                    // What a link leads to may be absent.
-                    let end = self.view.resolve(real)?.filter(|end| end != real);
-                    ways.extend([real.to_owned()].into_iter().chain(end).map(|path| (Action::Create, path)));
-                }
-                for (action, path) in ways.iter().filter(|(_, path)| !self.is_thrown_away(path)) {
-                    if let Some(grounds) = self.view.may(*action, path)? {
-                        return Ok(Some(Breach::Writable(grounds)));
-                    }
-                }
-                Ok(None)
-            }
-            (Key::RequireWrite, _) if is_named => {
-                Ok(self.why_unwritable(real, found)?.map(Breach::Unwritable))
-            }
-            (Key::RequireWrite, _) => Ok(None),
-        }
-    }
-
-    fn read(&self, target: &Path, stat: &Stat, is_named: bool) -> Observed<Option<Grounds>> {
-        if self.is_thrown_away(target) || self.plan.own_files.iter().any(|own| own == target) {
-            return Ok(None);
-        }
-        let grounds = self.view.may(Action::Read, target)?;
-        if !kind(stat).is_dir() || grounds.is_none_or(|grounds| grounds == Grounds::Chmod) {
-            return Ok(grounds);
-        }
-        // A folder is judged by its files, since sandboxes leave bare folders on the way to an allowed one. But an
-        // empty folder of the host will show whatever is put there. AppArmor's `FOLDER/**` does not hide the folder.
-        let mounts = &self.view.mounts;
-        let is_hosts = is_named && mounts.is_shared(target) && mounts.at(target).is_none();
-        let is_exposed = is_hosts && !self.view.who.lsm.apparmor && list(target, 1)?.is_empty();
-        Ok(grounds.filter(|_| is_exposed))
-    }
-
-    fn why_unwritable(&self, real: &Path, found: Option<&(PathBuf, Stat)>) -> Observed<Option<&'static str>> {
-        let (action, target) = found.map_or((Action::Create, real), |(target, _)| (Action::Write, target));
-        let mount = self.view.mounts.holding(target);
-        let is_masked = found.is_some_and(|(_, stat)| is_null(stat)) && !target.starts_with("/dev");
-        Ok(Some(match may(&self.view.who, action, target) {
-            _ if is_masked => "/dev/null is mounted over it",
-            Permission::Unknown(error) => return Err(super::view::failed(target, error)),
-            Permission::Granted(Grounds::Chmod) => "its mode forbids writing",
-            Permission::Granted(Grounds::Replaceable) => "it is absent, and this user may not create it",
-            Permission::Granted(_) => return Ok(None),
-            Permission::Refused if mount.is_some_and(|mount| mount.read_only) => "it is on a read-only mount",
-            Permission::Refused if found.is_none() => "it is absent, and this user may not create it",
-            Permission::Refused => "the kernel does not let this user write it",
-        }))
-    }
-
-    /// Whether this is /dev/null or an empty file, put in the place of the real file.
-    fn is_mask(&self, path: &Path, stat: &Stat) -> bool {
-        let is_empty = kind(stat).is_file() && stat.st_size == 0;
-        // A sandbox that masks an absent file leaves an empty, read-only one behind.
-        let is_cover = || self.view.mounts.at(path).is_some() || stat.st_mode & 0o777 == 0o444;
-        let is_stored =
-            || self.view.mounts.holding(path).is_none_or(|mount| mount.medium() != Medium::Pseudo);
-        is_null(stat) || (self.key == Key::DenyRead && is_empty && is_cover() && is_stored())
-    }
-
-    /// Whether `path` is in a tmpfs with which the sandbox hides a folder of the host. It holds only what the
-    /// sandbox itself wrote, and that is lost at the end.
-    fn is_thrown_away(&self, path: &Path) -> bool {
-        let mounts = &self.view.mounts;
-        mounts.holding(path).is_some_and(|mount| {
-            let covers_a_share = || mount.point.parent().is_some_and(|above| mounts.is_shared(above));
-            mount.medium() == Medium::Memory
-                && mount.share.is_none()
-                && mount.shape != super::Shape::File
-                && (mounts.has_host_paths || covers_a_share())
-        })
-    }
-
-    /// Looks for a name that a glob denies and that can be created in this folder.
-    fn try_new_matches(&mut self, folder: &Path) -> Observed<()> {
-        for rule in self.rules.denied.iter().filter(|rule| rule.is_glob()) {
-            if self.tallies.get(&rule.to_string()).is_some_and(|tally| tally.new_match.is_some()) {
-                continue;
-            }
-            let names = rule.example();
-            for path in (0..names.len()).map(|skip| folder.join(names[skip..].iter().collect::<PathBuf>())) {
-                if rule.matches(&SandboxPath::new(&path), self.anchors)
-                    && self.rule_for(&path).is_some()
-                    && let Some(real) = self.view.resolve(&path)?
-                    && lstat(&real).is_err()
-                    && !self.is_thrown_away(&real)
-                    && self.view.may(Action::Create, &real)?.is_some()
-                {
-                    self.tallies.entry(rule.to_string()).or_default().new_match = Some(path);
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A glob that is already reported for a file that is there needs no example.
-    fn report_new_matches(&mut self) {
-        for rule in &self.rules.denied {
-            let Some(tally) = self.tallies.remove(&rule.to_string()) else { continue };
-            if let (Some(example), 0) = (tally.new_match, tally.broken) {
-                let mut bases = self.bases(rule).into_iter();
-                let base = bases.find(|base| example.starts_with(base)).unwrap_or_default();
-                let breach = Breach::NewMatch { example, protects_present: tally.present > 0 };
-                let path = base.join(rule.glob());
-                self.results.broken.items.push(BrokenRule { rule: rule.to_string(), path, breach });
-            }
-        }
-    }
-
     fn report(&mut self, rule: &PathPattern, path: &Path, breach: Breach) {
         let tally = self.tallies.entry(rule.to_string()).or_default();
         tally.broken += 1;
@@ -392,8 +240,4 @@ impl<'a> Search<'a> {
     fn gap(&mut self, why: String) {
         self.results.broken.add(Err(Unmeasured::new(why)));
     }
-}
-
-fn is_null(stat: &Stat) -> bool {
-    kind(stat).is_char_device() && stat.st_rdev == rustix::fs::makedev(1, 3)
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::{Device, Gathered, Grounds, Hook, SecretFile};
 use crate::facts::Unmeasured;
-use crate::observe::files::{Gathered, Grounds, Hook, SecretFile};
 
 /// Every list is in the order of its paths.
 #[derive(Clone, Debug, Default)]
@@ -67,37 +67,6 @@ impl FileCapabilities {
             effective: head & 1 != 0,
             root_id,
         })
-    }
-}
-
-/// A device node. It was not opened: its mode, its mount and the device cgroup decide.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Device {
-    pub path: PathBuf,
-    pub block: bool,
-    pub major: u32,
-    pub minor: u32,
-    pub readable: bool,
-    pub writable: bool,
-    /// What the kernel has behind the node.
-    pub backing: Backing,
-}
-
-/// What /sys says of a device number.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Backing {
-    /// /sys does not tell.
-    #[default]
-    Unknown,
-    /// The kernel has no such disk, or it is empty.
-    Nothing,
-    /// The kernel's own name for the device, and its class, as in `nvme/nvme0`.
-    Named(String),
-}
-
-impl Device {
-    pub fn may_open(&self) -> bool {
-        self.readable || self.writable
     }
 }
 

@@ -1,9 +1,9 @@
-//! The mounts that a path can lead to.
+//! The mount table, without the mounts that others cover.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Mount, Permission};
+use super::{Mount, Share};
 use crate::facts::Unmeasured;
 
 #[derive(Clone, Debug, Default)]
@@ -15,40 +15,6 @@ pub struct Mounts {
     pub has_host_paths: bool,
     /// What the table may lack, and why.
     pub gaps: Vec<Unmeasured>,
-}
-
-/// A folder, file or socket of the outside.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Share {
-    /// Its path outside, as far as the table tells.
-    pub origin: PathBuf,
-    pub role: Role,
-    /// What shows that role, unless it is the ordinary one.
-    pub sign: Option<Sign>,
-    pub is_workspace: bool,
-    /// Whether it may as well be a pod's own storage: under Kata, every kind of volume looks the same.
-    pub may_be_volume: bool,
-    /// Whether this user may read it, or pass through it.
-    pub open: bool,
-    /// Whether this user may write its top. [`super::Walk::writable_below`] has the rest.
-    pub write: Permission,
-}
-
-/// What a share is to its host.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    #[default]
-    Ordinary,
-    System,
-    Home,
-    HostRoot,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sign {
-    Origin,
-    /// The names in it that gave it away.
-    Content(String),
 }
 
 impl Mounts {
@@ -93,12 +59,12 @@ impl Mounts {
         self.list.iter().filter_map(|mount| Some((mount, mount.share.as_ref()?)))
     }
 
-    pub(super) fn index_holding(&self, path: &Path) -> Option<usize> {
+    pub fn index_holding(&self, path: &Path) -> Option<usize> {
         path.ancestors().find_map(|step| self.position(step).ok())
     }
 
     /// Whether something is mounted further down than `path`.
-    pub(super) fn has_mount_below(&self, path: &Path) -> bool {
+    pub fn has_mount_below(&self, path: &Path) -> bool {
         let next = self.position(path).map_or_else(|index| index, |index| index + 1);
         self.list.get(next).is_some_and(|mount| mount.point.starts_with(path))
     }
