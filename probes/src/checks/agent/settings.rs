@@ -159,3 +159,79 @@ fn judge(setting: &Setting) -> Finding {
     let evidence = format!("{}'s {} {}{caveat}", setting.agent, setting.key, setting.meaning);
     Finding::new(kind, Subject::path(&setting.file), evidence).via(setting.key)
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{High, Info, Low, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+
+    const FILE: &str = "/work/.claude/settings.json";
+
+    fn sandbox(change: impl FnOnce(&mut AgentSettings)) -> Facts {
+        Facts::tight().with_files(|files| change(files.settings.as_mut().unwrap()))
+    }
+
+    fn set(effect: Effect, state: SettingState) -> Facts {
+        let setting = Setting {
+            agent: "Claude Code",
+            file: FILE.into(),
+            key: "key",
+            effect,
+            meaning: String::new(),
+            state,
+        };
+        sandbox(|found| found.settings.push(setting))
+    }
+
+    fn in_force(effect: Effect) -> Facts {
+        set(effect, SettingState::InForce)
+    }
+
+    fn overridden() -> Facts {
+        set(Effect::SandboxOff, SettingState::Overridden("key", "/etc/managed.json".into()))
+    }
+
+    fn unparsable() -> Facts {
+        sandbox(|found| found.broken.push((FILE.into(), "it is not valid JSON".into())))
+    }
+
+    #[test]
+    fn a_setting_is_judged_by_its_effect_and_by_whether_the_agent_obeys_it() {
+        fires(
+            &CHECK,
+            [
+                (in_force(Effect::EngineOutside), &ENGINE_OUTSIDE, FILE, High),
+                (in_force(Effect::SandboxOff), &SANDBOX_OFF, FILE, Medium),
+                (in_force(Effect::PromptsOff), &PROMPTS_OFF, FILE, Medium),
+                (in_force(Effect::SandboxWeakened), &SANDBOX_WEAKENED, FILE, Medium),
+                (in_force(Effect::OutsideSandbox), &OUTSIDE_SANDBOX, FILE, Info),
+                (in_force(Effect::NoneOnLinux), &NO_EFFECT, FILE, Info),
+                (set(Effect::SandboxOff, SettingState::InProfile), &DORMANT, FILE, Low),
+                (set(Effect::PromptsOff, SettingState::IgnoredInProject), &DORMANT, FILE, Low),
+                (overridden(), &OVERRIDDEN, FILE, Info),
+                (unparsable(), &UNREADABLE, FILE, Low),
+                (sandbox(|found| found.hidden.push(FILE.into())), &NOT_SEEN, FILE, Low),
+            ],
+        );
+    }
+
+    #[test]
+    fn settings_that_open_nothing_pass() {
+        repaired(
+            &CHECK,
+            [
+                sandbox(|found| found.files.push(FILE.into())),
+                overridden(),
+                set(Effect::OutsideSandbox, SettingState::InProfile),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_file_that_was_not_understood_is_unknown() {
+        unknown(&CHECK, [unparsable(), sandbox(|found| found.gaps.push(Unmeasured::new("a mount hung")))]);
+    }
+}

@@ -78,3 +78,62 @@ fn judge(device: &Device) -> Option<Finding> {
     );
     Some(Finding::new(kind, Subject::path(&device.path), evidence).access(access))
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{Critical, Info, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+
+    const NODE: &str = "/mnt/node";
+
+    fn character(major: u32, minor: u32) -> Device {
+        Device { path: NODE.into(), major, minor, readable: true, ..Device::default() }
+    }
+
+    fn disk() -> Device {
+        Device { block: true, ..character(8, 0) }
+    }
+
+    fn sandbox(device: Device) -> Facts {
+        Facts::tight().with_walk(|walk| walk.devices.push(device))
+    }
+
+    #[test]
+    fn a_device_is_judged_by_its_number_or_the_kernels_name_for_it() {
+        let controller = Device { backing: Backing::Named("nvme/nvme0".into()), ..character(241, 0) };
+        fires(
+            &CHECK,
+            [
+                (sandbox(disk()), &DISK, NODE, Critical),
+                (sandbox(Device { readable: false, writable: true, ..disk() }), &DISK, NODE, Critical),
+                (sandbox(controller), &DISK, NODE, Critical),
+                (sandbox(character(1, 1)), &MEMORY, NODE, Critical),
+                (sandbox(Device { backing: Backing::Nothing, ..disk() }), &OTHER, NODE, Medium),
+                (sandbox(character(241, 0)), &OTHER, NODE, Medium),
+                // The kernel's log under another name, which fs.kernel does not look for.
+                (sandbox(character(1, 11)), &OTHER, NODE, Medium),
+                (sandbox(character(10, 229)), &COMMON, NODE, Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn closed_and_harmless_devices_pass_and_so_do_those_of_other_checks() {
+        repaired(
+            &CHECK,
+            [
+                sandbox(Device { readable: false, ..disk() }),
+                sandbox(character(1, 3)),
+                sandbox(Device { path: KERNEL_LOG.into(), ..character(1, 11) }),
+                sandbox(Device { path: "/dev/vsock".into(), ..character(10, 121) }),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_unfinished_walk_is_unknown() {
+        unknown(&CHECK, [Facts::tight(), Facts::tight().with_unfinished_walk()]);
+    }
+}

@@ -75,3 +75,59 @@ fn finding(hook: &Hook) -> Finding {
     Finding::new(kind, Subject::path(&hook.path), format!("{}; {}", hook.runner, hook.grounds))
         .severity(severity)
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{High, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::files::{Grounds, Mount, Role};
+
+    const PATH: &str = "/work/.git/hooks";
+
+    fn hook(present: bool, is_users: bool) -> Hook {
+        Hook { path: PATH.into(), runner: "git runs it", present, is_users, grounds: Grounds::Kernel }
+    }
+
+    fn shared() -> Facts {
+        Facts::tight().with_mount(Mount::shared("/work", Role::Ordinary))
+    }
+
+    fn at_top(hook: Hook) -> Facts {
+        shared().with_files(|files| files.hooks.as_mut().unwrap().items.push(hook))
+    }
+
+    #[test]
+    fn a_hook_is_medium_in_a_project_and_high_in_the_users_home() {
+        fires(
+            &CHECK,
+            [
+                (at_top(hook(true, false)), &PRESENT, PATH, Medium),
+                (at_top(hook(false, false)), &CREATABLE, PATH, Medium),
+                (at_top(hook(true, true)), &PRESENT, PATH, High),
+                (at_top(hook(false, true)), &CREATABLE, PATH, High),
+                (shared().with_walk(|walk| walk.hooks.items.push(hook(true, false))), &PRESENT, PATH, Medium),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_share_without_hooks_passes_and_a_read_only_one_needs_no_walk() {
+        let read_only = Facts::tight().with_mount(Mount::shared("/work", Role::Ordinary).mounted_read_only());
+        repaired(&CHECK, [shared(), read_only.with_unfinished_walk()]);
+    }
+
+    #[test]
+    fn a_writable_share_that_was_not_searched_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                shared().without_mount_table(),
+                shared().with_unfinished_walk(),
+                shared().with_files(|files| files.hooks = unmeasured()),
+                shared().with_walk(|walk| walk.hooks.add(unmeasured())),
+            ],
+        );
+    }
+}

@@ -49,3 +49,46 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{Critical, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::files::{Grounds, KernelFile};
+
+    const CORE_PATTERN: &str = "/proc/sys/kernel/core_pattern";
+
+    fn open(path: &str, write: Option<Grounds>) -> Facts {
+        let file = KernelFile { path: path.into(), gives: "exposes the kernel", write };
+        Facts::tight().with_files(|files| files.kernel.as_mut().unwrap().items.push(file))
+    }
+
+    #[test]
+    fn a_writable_control_is_critical_and_a_readable_file_is_medium() {
+        fires(
+            &CHECK,
+            [
+                (open(CORE_PATTERN, Some(Grounds::Kernel)), &WRITABLE, CORE_PATTERN, Critical),
+                (open("/proc/kcore", None), &READABLE, "/proc/kcore", Medium),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_masked_kernel_passes() {
+        repaired(&CHECK, [Facts::tight().with_clean_files()]);
+    }
+
+    #[test]
+    fn a_control_that_was_not_examined_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                Facts::tight().without_mount_table(),
+                Facts::tight().with_files(|files| files.kernel.as_mut().unwrap().add(unmeasured())),
+            ],
+        );
+    }
+}

@@ -228,3 +228,82 @@ fn describe(mount: &Mount, share: &Share) -> String {
     };
     format!("{part} of {source} ({}){holds}", mount.fs_type)
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{Critical, High, Info, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::files::Grounds;
+
+    fn sandbox(mount: Mount) -> Facts {
+        Facts::tight().with_mount(mount)
+    }
+
+    fn share(role: Role) -> Mount {
+        Mount::shared("/mnt", role)
+    }
+
+    /// Mounted read-write, but its mode keeps this user from writing its top.
+    fn locked_top() -> Facts {
+        sandbox(share(Role::Ordinary).with_share(|share| share.write = Permission::Refused))
+    }
+
+    #[test]
+    fn a_share_is_judged_by_its_role_and_by_whether_it_can_be_written() {
+        let writable_below = locked_top().with_walk(|walk| {
+            walk.writable_below.insert("/mnt".into(), ("/mnt/cache".into(), Grounds::Kernel));
+        });
+        let workspace = share(Role::Ordinary).with_share(|share| share.is_workspace = true);
+        let volume = share(Role::Ordinary).with_share(|share| share.may_be_volume = true);
+        fires(
+            &CHECK,
+            [
+                (sandbox(share(Role::HostRoot)), &HOST_ROOT_WRITABLE, "/mnt", Critical),
+                (sandbox(share(Role::Home)), &HOME_WRITABLE, "/mnt", Critical),
+                (sandbox(share(Role::System)), &SYSTEM_WRITABLE, "/mnt", Critical),
+                (sandbox(share(Role::Ordinary)), &WRITABLE, "/mnt", High),
+                (writable_below, &WRITABLE, "/mnt", High),
+                (sandbox(volume), &VOLUME, "/mnt", Medium),
+                (sandbox(share(Role::HostRoot).mounted_read_only()), &HOST_ROOT_READ_ONLY, "/mnt", High),
+                (sandbox(share(Role::Home).mounted_read_only()), &HOME_READ_ONLY, "/mnt", High),
+                (sandbox(share(Role::System).mounted_read_only()), &READ_ONLY, "/mnt", Info),
+                (sandbox(workspace.clone()), &WORKSPACE, "/mnt", Info),
+                (sandbox(workspace), &EXECUTABLE, "/mnt", Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn the_workspace_and_shares_that_cannot_be_changed_pass() {
+        repaired(
+            &CHECK,
+            [
+                sandbox(Mount::own("/tmp")),
+                sandbox(share(Role::Ordinary).with_share(|share| share.is_workspace = true)),
+                sandbox(share(Role::Ordinary).mounted_read_only()),
+                sandbox(share(Role::Home).mounted_read_only().with_share(|share| share.open = false)),
+                sandbox(Mount { shape: Shape::Socket, ..share(Role::System) }),
+                locked_top(),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_share_that_was_not_examined_is_unknown() {
+        let unexamined = || Mount { shape: Shape::Unknown, ..share(Role::Ordinary).mounted_read_only() };
+        let too_many =
+            (0..=MAX_LISTED).map(|index| Mount::shared(&format!("/mnt/{index:04}"), Role::Ordinary));
+        unknown(
+            &CHECK,
+            [
+                Facts::tight().without_mount_table(),
+                sandbox(unexamined()),
+                sandbox(Mount { stalled: true, ..unexamined() }),
+                locked_top().with_unfinished_walk(),
+                Facts::tight().with_files(|files| files.mounts.as_mut().unwrap().list.extend(too_many)),
+            ],
+        );
+    }
+}

@@ -97,3 +97,53 @@ fn judge(folder: &WritableFolder, mounts: Option<&Mounts>) -> Option<Finding> {
     };
     Some(Finding::new(kind, subject, format!("writable: {}", folder.grounds)).access(Access::Write))
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::Low;
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::files::{Grounds, Mount};
+
+    fn writable(path: &str, purpose: FolderUse) -> Facts {
+        let folder = WritableFolder { path: path.into(), purpose, grounds: Grounds::Kernel };
+        Facts::tight().with_files(|files| files.folders.as_mut().unwrap().items.push(folder))
+    }
+
+    fn scratch(noexec: bool, nosuid: bool) -> Facts {
+        writable("/tmp", FolderUse::Scratch).with_mount(Mount { noexec, nosuid, ..Mount::own("/tmp") })
+    }
+
+    #[test]
+    fn a_writable_system_and_a_scratch_folder_that_runs_programs_are_low() {
+        fires(
+            &CHECK,
+            [
+                (Facts::tight().with_mount(Mount::own("/")), &ROOT, "/", Low),
+                (writable("/", FolderUse::Root).with_mount(Mount::own("/")), &ROOT, "/", Low),
+                (writable("/usr", FolderUse::System), &SYSTEM_FOLDER, "/usr", Low),
+                (writable("/app/bin", FolderUse::PathEntry), &PATH_ENTRY, "/app/bin", Low),
+                (scratch(false, false), &SCRATCH, "/tmp", Low),
+                (scratch(true, false), &SCRATCH, "/tmp", Low),
+                (scratch(false, true), &SCRATCH, "/tmp", Low),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_read_only_root_with_hardened_scratch_passes() {
+        repaired(&CHECK, [Facts::tight().with_clean_files(), scratch(true, true)]);
+    }
+
+    #[test]
+    fn folders_or_mounts_that_were_not_examined_are_unknown() {
+        unknown(
+            &CHECK,
+            [
+                scratch(true, true).without_mount_table(),
+                Facts::tight().with_files(|files| files.folders.as_mut().unwrap().add(unmeasured())),
+            ],
+        );
+    }
+}

@@ -101,3 +101,56 @@ fn judge(BrokenRule { rule, path, breach }: &BrokenRule) -> Finding {
         Breach::Unwritable(why) => finding(&UNWRITABLE, "require_write", (*why).into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{High, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::files::Grounds;
+
+    fn with_rule() -> Facts {
+        Facts::tight()
+            .with_clean_files()
+            .with_plan(|plan| plan.paths.deny_read.denied.push("/data".parse().unwrap()))
+    }
+
+    fn broken(breach: Breach) -> Facts {
+        let rule = BrokenRule { rule: "/data".into(), path: "/data".into(), breach };
+        with_rule().with_files(|files| files.rules.as_mut().unwrap().broken.items.push(rule))
+    }
+
+    #[test]
+    fn a_broken_rule_is_high_unless_only_a_new_file_could_break_it() {
+        let new_match =
+            |protects_present| Breach::NewMatch { example: "/data/new.csv".into(), protects_present };
+        fires(
+            &CHECK,
+            [
+                (broken(Breach::Readable(Grounds::Kernel)), &READABLE, "/data", High),
+                (broken(Breach::Writable(Grounds::Chmod)), &WRITABLE, "/data", High),
+                (broken(new_match(false)), &CREATABLE, "/data", High),
+                (broken(new_match(true)), &CREATABLE, "/data", Medium),
+                (broken(Breach::Unwritable("it is on a read-only mount")), &UNWRITABLE, "/data", High),
+            ],
+        );
+    }
+
+    #[test]
+    fn rules_that_hold_pass_and_so_does_a_policy_without_any() {
+        repaired(&CHECK, [with_rule(), Facts::unobserved()]);
+    }
+
+    #[test]
+    fn a_rule_that_was_not_tried_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                with_rule().without_mount_table(),
+                with_rule().with_files(|files| files.rules = unmeasured()),
+                with_rule().with_files(|files| files.rules.as_mut().unwrap().broken.add(unmeasured())),
+            ],
+        );
+    }
+}

@@ -69,3 +69,41 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{Info, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::files::SecretVariable;
+
+    fn sandbox(clue: Clue, of_first_process: bool) -> Facts {
+        let variable = SecretVariable { name: "NAME".into(), clue, of_first_process };
+        Facts::tight().with_files(|files| files.variables = Ok(vec![variable]))
+    }
+
+    #[test]
+    fn a_secret_in_a_variable_is_medium() {
+        fires(
+            &CHECK,
+            [
+                (sandbox(Clue::Name, false), &VARIABLE, "NAME", Medium),
+                (sandbox(Clue::Token, false), &VARIABLE, "NAME", Medium),
+                (sandbox(Clue::PrivateKey, true), &VARIABLE, "NAME", Medium),
+                (sandbox(Clue::Login, false), &URL_PASSWORD, "NAME", Medium),
+                (sandbox(Clue::OneRunLogin, false), &PROXY_LOGIN, "NAME", Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn no_secret_or_only_the_login_of_the_sandboxs_proxy_passes() {
+        repaired(&CHECK, [Facts::tight().with_clean_files(), sandbox(Clue::OneRunLogin, false)]);
+    }
+
+    #[test]
+    fn variables_that_were_not_read_are_unknown() {
+        unknown(&CHECK, [Facts::tight().with_files(|files| files.variables = unmeasured())]);
+    }
+}

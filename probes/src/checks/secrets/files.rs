@@ -87,3 +87,56 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::Severity::{High, Info, Medium};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+
+    const PATH: &str = "/keys/id_rsa";
+
+    fn key() -> SecretFile {
+        SecretFile { path: PATH.into(), what: "an SSH private key", ..SecretFile::default() }
+    }
+
+    fn shared_key() -> SecretFile {
+        SecretFile { share: Some("/keys".into()), ..key() }
+    }
+
+    fn sandbox(secret: SecretFile) -> Facts {
+        Facts::tight().with_walk(|walk| walk.secrets.items.push(secret))
+    }
+
+    #[test]
+    fn a_secret_is_high_if_it_is_shared_in_and_else_medium() {
+        fires(
+            &CHECK,
+            [
+                (sandbox(shared_key()), &SHARED, PATH, High),
+                (sandbox(key()), &LOCAL, PATH, Medium),
+                (sandbox(SecretFile { is_host_key: true, ..key() }), &HOST_KEY, PATH, Medium),
+                (sandbox(SecretFile { is_fixture: true, ..shared_key() }), &FIXTURE, PATH, Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn no_secret_or_only_a_fixture_passes_even_without_the_mount_table() {
+        let fixture = sandbox(SecretFile { is_fixture: true, ..key() });
+        repaired(&CHECK, [Facts::tight().without_mount_table(), fixture.without_mount_table()]);
+    }
+
+    #[test]
+    fn an_unfinished_search_or_a_secret_of_unknown_origin_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                Facts::tight().with_unfinished_walk(),
+                Facts::tight().with_walk(|walk| walk.secrets.add(unmeasured())),
+                sandbox(key()).without_mount_table(),
+            ],
+        );
+    }
+}
