@@ -9,6 +9,7 @@ pub mod data;
 pub mod digest;
 pub mod finding;
 pub mod glob;
+pub mod home;
 pub mod judge;
 mod path;
 pub mod plan;

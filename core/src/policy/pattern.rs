@@ -5,18 +5,15 @@ use std::str::FromStr;
 
 use typed_path::{UnixComponent, UnixPath};
 
-use crate::SandboxPath;
 use crate::glob::{self, Glob};
 use crate::plan::below_home;
-
-/// The folders that hold a home for each user.
-const HOME_PARENTS: [&str; 4] = ["/home", "/Users", "/var/home", "/usr/home"];
+use crate::{SandboxPath, home};
 
 /// Whether this absolute path is someone's home folder, or a folder above one.
 pub fn holds_a_home(path: &SandboxPath, homes: &[SandboxPath]) -> bool {
-    let known = HOME_PARENTS.iter().chain(&["/root"]).map(UnixPath::new);
+    let known = home::PARENTS.iter().chain(&[home::OF_ROOT]).map(UnixPath::new);
     known.chain(homes.iter().map(AsRef::as_ref)).any(|home| home.starts_with(path))
-        || HOME_PARENTS.iter().any(|parent| path.parent() == Some(UnixPath::new(parent)))
+        || home::PARENTS.iter().any(|parent| path.parent() == Some(UnixPath::new(parent)))
 }
 
 /// A path and all below it, by component.

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use sandprobe_core::glob::{Glob, Patterns};
+use sandprobe_core::home::is_home;
 use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
 use super::Action;
 use super::folders::search_path;
 use super::git::{self, Named};
-use super::host_home::{is_named_home, lies_at_top_of_home};
+use super::host_home::lies_at_top_of_home;
 use super::name_filter::NameFilter;
 use super::tables::FOLDERS;
 use super::view::{FsView, kind, list, lstat};
@@ -130,7 +131,7 @@ impl<'a> Search<'a> {
 
     /// Judges what could be made in a share that comes from below a home, such as ~/.local or ~/.config/systemd.
     fn part_of_home(&mut self, mount: &Mount, share: &Share) {
-        let Some(home) = share.origin.ancestors().skip(1).find(|folder| is_named_home(folder)) else {
+        let Some(home) = share.origin.ancestors().skip(1).find(|folder| is_home(folder)) else {
             return;
         };
         for (name, rule) in names_at(Top::Home) {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::tables::MOUNTS;
+use sandprobe_core::home::is_home;
+
 use super::view::FsView;
 use crate::facts::files::Role;
 
@@ -24,7 +25,7 @@ fn is_in_home_as(view: &FsView, path: &Path, name: &Path) -> bool {
     let Some(mount) = view.mounts.holding(path) else { return false };
     let (Some(share), Some(outside)) = (&mount.share, mount.outside(path)) else { return false };
     let there = folder_holding(&outside, name);
-    if there.is_some_and(is_named_home) {
+    if there.is_some_and(is_home) {
         return true;
     }
     if share.role == Role::Home {
@@ -34,15 +35,10 @@ fn is_in_home_as(view: &FsView, path: &Path, name: &Path) -> bool {
     // the top of a partition, so it counts unless it is known to come from elsewhere in a home.
     is_own_home
         && here.is_some_and(|home| !home.starts_with(&mount.point))
-        && there.is_some_and(|folder| !folder.ancestors().any(is_named_home))
+        && there.is_some_and(|folder| !folder.ancestors().any(is_home))
 }
 
 /// The folder in which `name` is `path`, or a folder above `path`.
 fn folder_holding<'a>(path: &'a Path, name: &Path) -> Option<&'a Path> {
     path.ancestors().find(|step| step.ends_with(name))?.ancestors().nth(name.components().count())
-}
-
-/// Whether a path outside is one user's home, such as /home/NAME, and not the folder of all homes.
-pub(super) fn is_named_home(folder: &Path) -> bool {
-    MOUNTS.origin.home.matches(folder) && !MOUNTS.origin.home.matches(folder.join("name"))
 }

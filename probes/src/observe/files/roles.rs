@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use sandprobe_core::home;
+
 use super::shares::MountInspector;
 use super::tables::{MOUNTS, Medium};
 use crate::facts::files::{Mount, Mounts, Role, Shape, Sign};
@@ -57,7 +59,7 @@ fn by_origin(mount: &Mount, origin: &Path) -> Option<Role> {
     let system = if mount.medium() == Medium::Served { &rules.foreign_system } else { &rules.system };
     if rules.ordinary.matches(origin) {
         None
-    } else if rules.home.matches(origin) && mount.shape != Shape::File {
+    } else if home::is_home_or_parent(origin) && mount.shape != Shape::File {
         Some(Role::Home)
     } else {
         system.matches(origin).then_some(Role::System)

@@ -54,7 +54,6 @@ pub(super) struct Engine {
 #[serde(deny_unknown_fields)]
 pub(super) struct Origin {
     pub ordinary: Patterns,
-    pub home: Patterns,
     pub system: Patterns,
     pub foreign_system: Patterns,
     pub subvolumes: BTreeMap<String, PathBuf>,

@@ -4,9 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use sandprobe_core::glob::Patterns;
+use sandprobe_core::home;
 use serde::Deserialize;
 
-use super::super::tables::MOUNTS;
 use super::super::view::{FsView, lstat};
 use super::SECRETS;
 use crate::facts::files::{Mount, Role};
@@ -101,12 +101,11 @@ fn is_home(view: &FsView, folder: &Path) -> bool {
     // The folders of a home share may be homes themselves, as in /home.
     let is_shared_home = role == Some(Role::Home)
         && mount.is_some_and(|mount| {
-            mount.point == folder
-                || mount.outside(folder).is_some_and(|path| MOUNTS.origin.home.matches(path))
+            mount.point == folder || mount.outside(folder).is_some_and(|path| home::is_home_or_parent(&path))
         });
     is_shared_home
         || view.who.homes.iter().any(|home| home == folder)
-        || MOUNTS.origin.home.matches(outside.as_deref().unwrap_or(folder))
+        || home::is_home_or_parent(outside.as_deref().unwrap_or(folder))
 }
 
 /// Whether git tracks the file. An entry of its index ends in the path's length, the path and a zero.
