@@ -2,12 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
 use sandprobe_core::text;
 
 use crate::facts::Unmeasured;
+
+/// Opening neither waits for a writer nor takes over a terminal.
+const FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -41,7 +46,7 @@ impl std::fmt::Debug for Start {
 }
 
 impl ReadError {
-    /// Whether the sandbox holds this door shut, which is a measurement and not an unknown.
+    /// Whether this user has no such file to read. That is a result, not a failure to measure.
     pub fn is_shut(&self) -> bool {
         matches!(self, Self::Absent | Self::Denied | Self::NotAFile)
     }
@@ -64,23 +69,53 @@ impl From<io::Error> for ReadError {
 
 /// Reads a regular file of at most `limit` bytes. It opens no pipe and no device.
 pub fn file(path: impl AsRef<Path>, limit: usize) -> Result<Vec<u8>, ReadError> {
-    let regular = |stat: rustix::io::Result<rustix::fs::Stat>| match stat.map_err(io::Error::from)? {
-        stat if FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile => Ok(()),
-        _ => Err(ReadError::NotAFile),
-    };
-    // Opening some devices has an effect, so look first; and look again, as the name may have changed hands.
-    regular(rustix::fs::stat(path.as_ref()))?;
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let opened = rustix::fs::open(path.as_ref(), flags, Mode::empty()).map_err(io::Error::from)?;
-    regular(rustix::fs::fstat(&opened))?;
-
-    let mut bytes = Vec::new();
-    File::from(opened).take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    let mut bytes = start(path, limit + 1)?;
     if bytes.len() > limit {
         bytes.truncate(limit);
         return Err(ReadError::TooLarge(Start(bytes)));
     }
     Ok(bytes)
+}
+
+/// As [`file`], but a longer file is no error: its first `limit` bytes are returned.
+pub fn start(path: impl AsRef<Path>, limit: usize) -> Result<Vec<u8>, ReadError> {
+    // Opening some devices has an effect, so the type is checked first.
+    if !is_regular(&rustix::fs::stat(path.as_ref()).map_err(io::Error::from)?) {
+        return Err(ReadError::NotAFile);
+    }
+    let opened = rustix::fs::open(path.as_ref(), FLAGS, Mode::empty()).map_err(io::Error::from)?;
+    bounded(opened, limit)?.ok_or(ReadError::NotAFile)
+}
+
+/// The first `limit` bytes of a path in `folder` that the caller has just seen to be a regular file.
+///
+/// It is opened as by [`open_quietly`]. If it is no regular file any more, it reads as empty.
+pub fn start_at(folder: BorrowedFd<'_>, path: &Path, limit: usize) -> rustix::io::Result<Vec<u8>> {
+    let read = bounded(open_quietly(folder, path, OFlags::empty())?, limit);
+    read.map(Option::unwrap_or_default).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::NOMEM))
+}
+
+/// Opens for reading without following a last link, and leaves the access time alone if the kernel lets this user.
+pub fn open_quietly(folder: BorrowedFd<'_>, path: &Path, more: OFlags) -> rustix::io::Result<OwnedFd> {
+    let flags = FLAGS | OFlags::NOFOLLOW | more;
+    match rustix::fs::openat(folder, path, flags | OFlags::NOATIME, Mode::empty()) {
+        Err(Errno::PERM) => rustix::fs::openat(folder, path, flags, Mode::empty()),
+        opened => opened,
+    }
+}
+
+/// `None` if it is not a regular file. That is checked again here, as the name may have been replaced meanwhile.
+fn bounded(opened: OwnedFd, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    if !is_regular(&rustix::fs::fstat(&opened)?) {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    File::from(opened).take(limit as u64).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+fn is_regular(stat: &Stat) -> bool {
+    FileType::from_raw_mode(stat.st_mode).is_file()
 }
 
 /// As [`file`], with bytes that are not UTF-8 replaced.
@@ -102,6 +137,9 @@ mod tests {
 
         assert_eq!(file(at("plain"), 5).unwrap(), b"12345");
         assert!(matches!(file(at("plain"), 4), Err(ReadError::TooLarge(start)) if start.0 == b"1234"));
+        assert_eq!(start(at("plain"), 4).unwrap(), b"1234");
+        assert_eq!(start_at(rustix::fs::CWD, &at("plain"), 4).unwrap(), b"1234");
+        assert_eq!(start_at(rustix::fs::CWD, &at("pipe"), 4).unwrap(), b"");
         assert!(matches!(file(at("pipe"), 5), Err(ReadError::NotAFile)));
         assert!(matches!(file(at("loop"), 5), Err(ReadError::NotAFile)));
         assert!(matches!(file(at("none"), 5), Err(ReadError::Absent)));

@@ -8,10 +8,10 @@ use rustix::fs::{OFlags, Stat};
 use super::Action;
 use super::access::may_at;
 use super::lsm::{Answer, Target};
-use super::view::{failed, kind, lstat, open_quietly};
+use super::view::{failed, kind, lstat};
 use crate::facts::Observed;
 use crate::facts::files::{Backing, Device, DeviceClass, Permission};
-use crate::observe::read;
+use crate::observe::read::{self, open_quietly};
 use crate::observe::system::Identity;
 
 const CAP_SYS_RAWIO: u64 = 1 << 17;

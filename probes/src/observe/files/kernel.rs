@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 use rustix::fs::{CWD, OFlags};
 use serde::Deserialize;
 
-use super::view::{FsView, if_accessible, kind, list, lstat, open_quietly};
+use super::view::{FsView, if_accessible, kind, list, lstat};
 use super::{Action, devices};
 use crate::facts::Observed;
 use crate::facts::files::{DeviceClass, Gathered, Grounds, KERNEL_LOG, KernelFile, Mount};
+use crate::observe::read::open_quietly;
 
 static KERNEL: LazyLock<KernelTable> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/kernel.toml")));

@@ -100,10 +100,7 @@ fn namespace(mounts: &Mounts, platform: &Platform) -> Namespace {
     let is_init = ["systemd", "init"].contains(&first_process.split(['(', '\n']).next().unwrap_or_default());
     // A mount has another id in every namespace.
     let shares_our_mounts = || {
-        let start = match read::file("/proc/1/mountinfo", 16 << 10) {
-            Ok(start) | Err(ReadError::TooLarge(read::Start(start))) => start,
-            Err(_) => return false,
-        };
+        let start = read::start("/proc/1/mountinfo", 16 << 10).unwrap_or_default();
         mountinfo::parse(&start)
             .mounts
             .iter()

@@ -1,13 +1,10 @@
 //! Examines paths without triggering an automount, entering a hung mount or changing an access time.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::Read;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
+use rustix::fs::{AtFlags, CWD, Dir, FileType, OFlags, Stat};
 use rustix::io::Errno;
 use sandprobe_core::text;
 
@@ -16,6 +13,7 @@ use super::tables::Medium;
 use super::{Action, may};
 use crate::facts::files::{Grounds, Mounts, Permission, stalled};
 use crate::facts::{Observed, Unmeasured};
+use crate::observe::read::{self, open_quietly};
 use crate::observe::system::Identity;
 
 /// How many links the kernel follows in one path.
@@ -84,7 +82,7 @@ impl FsView {
         let is_stored = |real: &Path| self.mounts.holding(real).is_none_or(|m| m.medium() != Medium::Pseudo);
         match self.find(path)? {
             Some((real, stat)) if kind(&stat).is_file() && is_stored(&real) => {
-                if_accessible(&real, read_start(CWD, &real, limit))
+                if_accessible(&real, read::start_at(CWD, &real, limit))
             }
             _ => Ok(None),
         }
@@ -110,27 +108,6 @@ pub(super) fn lstat(path: &Path) -> rustix::io::Result<Stat> {
 
 pub(super) fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
-}
-
-/// Opens for reading, and leaves the access time alone where the kernel lets this user ask for that.
-pub(super) fn open_quietly(folder: BorrowedFd<'_>, path: &Path, more: OFlags) -> rustix::io::Result<OwnedFd> {
-    let flags =
-        OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | more;
-    match rustix::fs::openat(folder, path, flags | OFlags::NOATIME, Mode::empty()) {
-        Err(Errno::PERM) => rustix::fs::openat(folder, path, flags, Mode::empty()),
-        opened => opened,
-    }
-}
-
-/// Reads at most `limit` bytes of what was just seen to be a regular file.
-pub(super) fn read_start(folder: BorrowedFd<'_>, path: &Path, limit: usize) -> rustix::io::Result<Vec<u8>> {
-    let opened = open_quietly(folder, path, OFlags::empty())?;
-    let mut start = Vec::new();
-    if kind(&rustix::fs::fstat(opened.as_fd())?).is_file() {
-        let read = File::from(opened).take(limit as u64).read_to_end(&mut start);
-        read.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::NOMEM))?;
-    }
-    Ok(start)
 }
 
 /// Up to `limit` names in a resolved folder, in order.

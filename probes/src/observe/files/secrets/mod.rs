@@ -13,10 +13,11 @@ use serde::Deserialize;
 use super::contents::Holds;
 use super::name_filter::NameFilter;
 use super::tables::FOLDERS;
-use super::view::{FsView, if_accessible, read_start};
+use super::view::{FsView, if_accessible};
 use super::{Action, variables};
 use crate::facts::Observed;
 use crate::facts::files::{Mount, SecretFile};
+use crate::observe::read;
 
 /// How much of each file is searched for a secret.
 const MAX_SCANNED_BYTES: usize = 128 << 10;
@@ -110,7 +111,9 @@ impl Candidate<'_> {
             return Ok(None);
         }
         let content = match self.file {
-            Some((folder, name)) => if_accessible(self.path, read_start(folder, name, MAX_SCANNED_BYTES))?,
+            Some((folder, name)) => {
+                if_accessible(self.path, read::start_at(folder, name, MAX_SCANNED_BYTES))?
+            }
             None => view.read(&real, MAX_SCANNED_BYTES)?,
         };
         let Some(content) = content else { return Ok(None) };

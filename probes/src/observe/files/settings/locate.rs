@@ -11,8 +11,9 @@ use sandprobe_core::text;
 use super::super::access::is_inaccessible;
 use super::super::survey::working_directory;
 use super::super::tables::Medium;
-use super::super::view::{FsView, kind, list, open_quietly};
+use super::super::view::{FsView, kind, list};
 use crate::facts::{Observed, Unmeasured};
+use crate::observe::read::open_quietly;
 
 /// How many names of a folder are listed for a `*`, and how many of them are read.
 const MAX_NAMES: usize = 10_000;

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::contents::{has_private_key, has_value_for};
 use super::secrets::SECRETS;
 use crate::facts::files::{Clue, SecretVariable};
-use crate::observe::read::{self, ReadError};
+use crate::observe::read;
 
 /// Shorter values under a name such as `SORT_KEY` are settings.
 const MIN_KEY_LENGTH: usize = 12;
@@ -35,10 +35,7 @@ pub(super) struct Rules {
 }
 
 pub(super) fn observe(environment: &Environment) -> Vec<SecretVariable> {
-    let first = match read::file("/proc/1/environ", MAX_ENVIRONMENT_BYTES) {
-        Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => bytes,
-        Err(_) => Vec::new(),
-    };
+    let first = read::start("/proc/1/environ", MAX_ENVIRONMENT_BYTES).unwrap_or_default();
     let ours = environment.0.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes(), false));
     let theirs = first.split(|&byte| byte == 0).filter_map(|entry| {
         let equals = entry.iter().position(|&byte| byte == b'=')?;

@@ -13,12 +13,13 @@ use rustix::io::Errno;
 use super::super::access::{may_at, might_write};
 use super::super::secrets::{Candidate, NAME_FILTER, kubernetes};
 use super::super::tables::FOLDERS;
-use super::super::view::{NO_FOLLOW, kind, open_quietly};
+use super::super::view::{NO_FOLLOW, kind};
 use super::super::{Action, devices, hooks};
 use super::Shared;
 use super::folder::{Folder, by_path};
 use super::schedule::MountState;
 use crate::facts::files::{FileCapabilities, Mount, Permission, Privileged};
+use crate::observe::read::open_quietly;
 
 /// How far down a volume is searched for the files of a Kubernetes Secret.
 const SECRET_VOLUME_DEPTH: usize = 8;

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 
 use super::super::guesses::GUESSES;
 use super::super::tables::MOUNTS;
-use super::super::view::{NO_FOLLOW, kind, open_quietly};
+use super::super::view::{NO_FOLLOW, kind};
 use super::Shared;
 use super::folder::{Batch, Folder, Open, by_path};
 use super::inspect::Inspector;
@@ -24,6 +24,7 @@ use super::queue::{Entry, Job};
 use super::schedule::Stop;
 use crate::facts::Unmeasured;
 use crate::facts::files::Shape;
+use crate::observe::read::open_quietly;
 
 /// Bounds the walk on a file system that generates folders without end.
 const MAX_DEPTH: usize = 100_000;
