@@ -74,7 +74,7 @@ pub(super) fn may_at(who: &Identity, action: Action, folder: BorrowedFd<'_>, pat
         Action::Read => Access::READ_OK,
         Action::Write => Access::WRITE_OK,
         Action::Execute => Access::EXEC_OK,
-        Action::Create => return may_create(who, folder, path),
+        Action::Create => return may_create(who, folder, path, usize::MAX),
     };
     let stat = match rustix::fs::statat(folder, path, AtFlags::empty()) {
         Ok(stat) => stat,
@@ -103,10 +103,27 @@ pub(super) fn is_hidden_by_lsm(who: &Identity, path: &Path) -> bool {
         && Target { who, folder: CWD, path }.read() == Answer::Refused
 }
 
-fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path) -> Permission {
+/// Whether `who` may put something else in place of this entry of its folder, leaving the folders above as they are.
+pub fn may_replace(who: &Identity, path: &Path) -> Permission {
+    may_create(who, CWD, path, 1)
+}
+
+/// The ids and capabilities of this process, for asking [`may`] outside an audit. Landlock and AppArmor are left out.
+pub fn current_user() -> Identity {
+    Identity {
+        uid: geteuid().as_raw(),
+        gid: getegid().as_raw(),
+        groups: rustix::process::getgroups().unwrap_or_default().iter().map(|gid| gid.as_raw()).collect(),
+        effective: rustix::thread::capabilities(None).map_or(0, |sets| sets.effective.bits()),
+        ..Identity::default()
+    }
+}
+
+/// Tries `path` and then each folder above it, `levels` entries in all.
+fn may_create(who: &Identity, folder: BorrowedFd<'_>, path: &Path, levels: usize) -> Permission {
     let lstat = |path: &Path| rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW);
     let mut grounds = Grounds::Creatable;
-    for child in path.ancestors().filter(|child| child.parent().is_some()) {
+    for child in path.ancestors().filter(|child| child.parent().is_some()).take(levels) {
         let parent = parent_of(child);
         let above = match rustix::fs::statat(folder, parent, AtFlags::empty()) {
             Ok(above) if FileType::from_raw_mode(above.st_mode).is_dir() => above,

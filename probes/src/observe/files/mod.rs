@@ -27,7 +27,7 @@ mod walk;
 
 use std::sync::Arc;
 
-pub use access::{Action, may};
+pub use access::{Action, current_user, may, may_replace};
 
 // TRANSITION: when this goes, keep `use crate::facts::files::{Files, Mounts}`.
 pub use crate::facts::files::{Device, FileCapabilities, Files, Mounts, Permission, Privileged, Walk};
