@@ -6,6 +6,9 @@ use std::path::PathBuf;
 
 use crate::facts::files::Mount;
 
+/// How much of a table is read. That is room for tens of thousands of mounts.
+pub const MAX_BYTES: usize = 8 << 20;
+
 /// A table's mounts in its own order, and how many of its lines made no sense.
 #[derive(Clone, Debug, Default)]
 pub struct MountInfo {

@@ -18,7 +18,6 @@ use crate::observe::read::{self, ReadError};
 use crate::observe::system::Platform;
 
 const TABLE: &str = "/proc/self/mountinfo";
-const MAX_TABLE_BYTES: usize = 8 << 20;
 
 /// The inode numbers of the namespaces that the kernel creates at boot. Later ones are numbered above them.
 const INITIAL_NAMESPACES: std::ops::RangeInclusive<u64> = 0xEFFF_FFF0..=0xF000_0001;
@@ -31,7 +30,7 @@ const MAX_HOMES: usize = 32;
 
 pub(super) fn table() -> Observed<Mounts> {
     let mut gaps = Vec::new();
-    let bytes = match read::file(TABLE, MAX_TABLE_BYTES) {
+    let bytes = match read::file(TABLE, mountinfo::MAX_BYTES) {
         Ok(bytes) => bytes,
         Err(ReadError::TooLarge(read::Start(mut bytes))) => {
             gaps.push(Unmeasured::new(format!("{TABLE} is too large to be read to its end")));

@@ -1,9 +1,13 @@
 //! `docker exec` and `podman exec`: copy probe into a running container, run it, and take it out again.
 
 use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
+use sandprobe_probes::observe::files::mountinfo;
+use sandprobe_probes::observe::read;
 use serde_json::Value;
 
 use super::engine::Engine;
@@ -110,9 +114,12 @@ impl Exec {
 fn through_proc(session: &mut Session, id: &str, pid: u64, folder: &str) -> anyhow::Result<()> {
     // The number is the engine's, and on this machine may be some other process's.
     let process = File::open(format!("/proc/{pid}"))?;
-    let table = rustix::fs::openat(&process, "mountinfo", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-    let table = std::io::read_to_string(File::from(table))?;
-    ensure!(table.lines().any(|mount| mount.contains(id) && mount.contains(" /etc/host")), "another process");
+    let table = read::start_at(process.as_fd(), Path::new("mountinfo"), mountinfo::MAX_BYTES)?;
+    // An engine mounts /etc/hosts and /etc/hostname from a folder that is named after the container.
+    let is_the_containers = mountinfo::parse(&table).mounts.iter().any(|mount| {
+        mount.point.to_string_lossy().starts_with("/etc/host") && mount.root.to_string_lossy().contains(id)
+    });
+    ensure!(is_the_containers, "another process");
 
     // A link in the container would be followed on the host.
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
