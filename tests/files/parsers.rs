@@ -166,3 +166,26 @@ fn file_capabilities_come_in_three_versions() {
     assert_eq!(parse(&[0x0200_0001, 0, 0, 0, 0]), None);
     assert_eq!(parse(&[0x0200_0001, 4, 0]), None);
 }
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let saved = |text: &str| -> [Vec<u8>; 4] {
+        let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect::<Vec<_>>();
+        [text.into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    };
+    for bytes in saved(&format!("API_TOKEN={SECRET}\n")) {
+        assert!(Holds::Variables.is_true_of(&bytes));
+    }
+    for bytes in saved("# no secret yet\n") {
+        assert!(!Holds::Anything.is_true_of(&bytes));
+    }
+    for bytes in saved("[core]\nhooksPath = hooks\n") {
+        assert_eq!(parse_config(&bytes), [Named::Hooks("hooks".into())]);
+    }
+    for (syntax, text) in [(Syntax::JsonWithComments, "// why\n{\"a\": 1}\n"), (Syntax::Toml, "a = 1\n")] {
+        for bytes in saved(text) {
+            assert_eq!(settings::parse(&bytes, syntax).unwrap()["a"], 1);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use sandprobe_core::text::decode;
 use serde::Deserialize;
 
 use super::variables::{clue, has_url_password, is_opaque, is_real, masks, names_a_secret};
@@ -20,8 +21,8 @@ pub enum Holds {
 
 impl Holds {
     pub fn is_true_of(&self, content: &[u8]) -> bool {
-        let text = String::from_utf8_lossy(content);
-        let text = masks::replace(text.trim_start_matches('\u{feff}'));
+        let text = decode(content);
+        let text = masks::replace(&text);
         let (is_masked, text) = (matches!(text, Cow::Owned(_)), &*text);
         match self {
             // A mask may cover one of a file's secrets and miss the next.

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use sandprobe_core::text::decode;
+
 /// Keys whose value is a command. Every key of `[alias]` is one too.
 const COMMANDS: &[&str] = &[
     "fsmonitor",
@@ -36,7 +38,7 @@ pub enum Named {
 pub fn parse_config(config: &[u8]) -> Vec<Named> {
     let mut named = Vec::new();
     let mut section = Vec::new();
-    for line in config.split(|&byte| byte == b'\n') {
+    for line in decode(config).as_bytes().split(|&byte| byte == b'\n') {
         let mut line = line.trim_ascii();
         if let Some(heading) = line.strip_prefix(b"[") {
             section = heading.iter().copied().take_while(u8::is_ascii_alphanumeric).collect();

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use json_comments::StripComments;
+use sandprobe_core::text::decode_exactly;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,16 +25,17 @@ impl Syntax {
 
 /// The error gives a line's number and none of its text.
 pub fn parse(content: &[u8], syntax: Syntax) -> Result<Value, String> {
-    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
-    let text = str::from_utf8(content).map_err(|_| "it is not UTF-8".to_owned())?;
+    let text = &*decode_exactly(content)?;
     let bad_json = |error: serde_json::Error| format!("it is not valid JSON (line {})", error.line());
     let value = match syntax {
         _ if text.trim().is_empty() => Value::Object(serde_json::Map::new()),
         Syntax::Json => serde_json::from_str(text).map_err(bad_json)?,
-        Syntax::JsonWithComments => serde_json::from_reader(StripComments::new(content)).map_err(bad_json)?,
+        Syntax::JsonWithComments => {
+            serde_json::from_reader(StripComments::new(text.as_bytes())).map_err(bad_json)?
+        }
         Syntax::Toml => toml::from_str(text).map_err(|error: toml::de::Error| {
-            let before = content.iter().take(error.span().map_or(0, |span| span.start));
-            format!("it is not valid TOML (line {})", before.filter(|&&byte| byte == b'\n').count() + 1)
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            format!("it is not valid TOML (line {})", before.filter(|&byte| byte == b'\n').count() + 1)
         })?,
     };
     if value.is_object() { Ok(value) } else { Err("it is not a JSON object".into()) }
