@@ -9,7 +9,7 @@ use super::survey::working_directory;
 use super::tables::FOLDERS;
 use super::view::{FsView, kind, lstat};
 use crate::facts::Observed;
-use crate::facts::files::{FolderUse, Gathered, Grounds, WritableFolder};
+use crate::facts::files::{FolderUse, Gathered, WritableFolder};
 
 const MAX_PATH_ENTRIES: usize = 1000;
 

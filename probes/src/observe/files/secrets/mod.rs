@@ -4,7 +4,7 @@ mod fixtures;
 pub(super) mod kubernetes;
 
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use sandprobe_core::glob::{Pattern, Patterns};
