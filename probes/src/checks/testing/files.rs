@@ -58,7 +58,8 @@ impl Mount {
 
     /// A folder of the host that this user can write.
     pub fn shared(point: &str, role: Role) -> Self {
-        let share = Share { role, open: true, write: Permission::Granted(Grounds::Kernel), ..Share::default() };
+        let share =
+            Share { role, open: true, write: Permission::Granted(Grounds::Kernel), ..Share::default() };
         Self { share: Some(share), ..Self::own(point) }
     }
 
