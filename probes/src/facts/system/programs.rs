@@ -2,7 +2,7 @@
 
 use super::rights::ESCALATION;
 use super::{Identity, capabilities};
-use crate::observe::files::{Privileged, Walk};
+use crate::facts::files::{Privileged, Walk};
 
 const SETUID: u32 = 0o4000;
 /// Without the group's execute bit, the setgid bit means something else.
@@ -94,8 +94,8 @@ fn is_tool(program: &Privileged, tool: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::facts::files::FileCapabilities;
     use crate::facts::system::capabilities::NET_ADMIN;
-    use crate::observe::files::FileCapabilities;
 
     fn agent() -> Identity {
         Identity { uid: 1000, gid: 1000, bounding: NET_ADMIN, host_root: Some(0), ..Identity::default() }
