@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::network::Place;
+use super::network::remote_of;
 use crate::SandboxPath;
 use crate::Severity;
 use crate::audit::Surroundings;
@@ -67,8 +67,7 @@ impl<'a> Allowances<'a> {
 
     /// The entry of `deny` that names this finding's place.
     pub fn denial(&self, found: &Finding) -> Option<&Destination> {
-        let place = Place::of(found, self.around)?;
-        self.network.deny.iter().find(|rule| place.is_named_by(rule, self.around))
+        self.network.denied_by(&remote_of(found, self.around)?)
     }
 
     /// Every entry that names this finding's place.
@@ -97,10 +96,10 @@ impl<'a> Allowances<'a> {
     }
 
     fn naming_place(&self, found: &Finding) -> Vec<(Entry, Cover)> {
-        let Some(place) = Place::of(found, self.around) else { return Vec::new() };
+        let Some(remote) = remote_of(found, self.around) else { return Vec::new() };
         let lists = [(ALLOW, &self.network.allow), (REQUIRE, &self.network.require)];
         (lists.into_iter().flat_map(|(key, list)| list.iter().map(move |rule| (key, rule))))
-            .filter(|(_, rule)| place.is_named_by(rule, self.around))
+            .filter(|(_, rule)| rule.matches(&remote))
             .map(|(key, rule)| (Entry::new(key, rule), Cover::whole_if(covers_place(rule, found))))
             .collect()
     }
@@ -178,11 +177,11 @@ pub fn entry_for(found: &Finding, around: &Surroundings) -> Option<Entry> {
         }
         Subject::Capability(name) => covers_capability(found).then(|| Entry::new(CAPABILITIES, name)),
         _ => {
-            let place = Place::of(found, around)?;
-            let host = if place.is_the_host { HostPattern::TheHost } else { HostPattern::One(place.host) };
+            let remote = remote_of(found, around)?;
+            let host = if remote.is_the_host { HostPattern::TheHost } else { HostPattern::One(remote.host) };
             let rule = Destination {
                 host,
-                ports: Some(place.port.filter(|port| *port > 0).map(|port| port..=port)?),
+                ports: Some(remote.port.filter(|port| *port > 0).map(|port| port..=port)?),
             };
             covers_place(&rule, found).then(|| Entry::new(ALLOW, &rule))
         }

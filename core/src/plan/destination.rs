@@ -105,7 +105,7 @@ impl Destination {
         self.ports.as_ref().is_none_or(|ports| ports.contains(&port))
     }
 
-    /// Matches by spelling alone. What `host` and a name stand for is in [`crate::audit::Surroundings`].
+    /// Matches by spelling alone. To ask whether the policy names a destination, use [`Self::matches`].
     pub fn covers_host(&self, host: &Host) -> bool {
         match (&self.host, host) {
             (HostPattern::One(one), _) => one == host,

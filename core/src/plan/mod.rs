@@ -1,6 +1,7 @@
 //! What to try and what to leave alone, as plain data.
 
 mod destination;
+mod matcher;
 mod paths;
 mod ports;
 mod targets;
@@ -10,6 +11,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 pub use destination::{Destination, Endpoint, Host, HostPattern, ProxyScheme, ProxyUrl, parse_name};
+pub use matcher::Remote;
 pub use paths::{Anchor, Anchors, DenyList, PathPattern, PathRules, below_home};
 pub use ports::Ports;
 pub use targets::Targets;

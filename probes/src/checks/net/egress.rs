@@ -1,8 +1,8 @@
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use sandprobe_core::catalog::{Allowance, Area, Kind};
 use sandprobe_core::finding::{Finding, Outcome, Subject};
-use sandprobe_core::plan::{Endpoint, Host, Plan};
+use sandprobe_core::plan::{Endpoint, Host, Plan, Remote};
 use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, tally};
@@ -90,7 +90,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     tcp(net, egress, outcome);
     datagrams(net, egress, outcome);
-    if let (Some(why), false) = (why_blind(&facts.plan, net), net.topology.is_isolated()) {
+    if let (Some(why), false) = (why_no_canary(&facts.plan, net), net.topology.is_isolated()) {
         outcome.gap(why);
     }
     Ok(())
@@ -168,21 +168,12 @@ fn or_none(tally: String) -> String {
     if tally.is_empty() { "no target".into() } else { tally }
 }
 
-/// Why no canary could show a way out, if that is so.
-fn why_blind(plan: &Plan, net: &Net) -> Option<&'static str> {
+/// Why there is no canary that could show a way out, if the policy covers them all or the targets list none.
+fn why_no_canary(plan: &Plan, net: &Net) -> Option<&'static str> {
     let rules = &plan.network;
-    let is_spoken_for = |address| {
-        let names = net
-            .resolved
-            .iter()
-            .filter(|(_, addresses)| addresses.contains(&address))
-            .map(|(name, _)| Host::Name(name.clone()));
-        let mut spellings = names.chain([Host::Address(address)]).map(|host| Endpoint { host, port: 443 });
-        spellings.any(|to| {
-            canaries::is_allowed(plan, &to) || rules.leave_alone.iter().any(|rule| rule.covers(&to))
-        })
+    let is_in_the_policy = |address: &IpAddr| {
+        let remote = Remote::from(SocketAddr::new(*address, 443)).resolve(&net.host_addresses, &net.resolved);
+        rules.allows(&remote) || rules.leave_alone.iter().any(|rule| rule.matches(&remote))
     };
-    let is_blind =
-        plan.targets.addresses.iter().copied().all(is_spoken_for) && canaries::names(plan).is_empty();
-    canaries::why_none(plan).filter(|_| is_blind)
+    canaries::why_none(plan).filter(|_| plan.targets.addresses.iter().all(is_in_the_policy))
 }

@@ -1,35 +1,25 @@
 //! Which outside names an audit may use, given what the policy allows.
 
-use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Plan};
+use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Plan, Remote};
 
 use super::filters::filters;
 
 const MAX_NAMES: usize = 2;
 const MAX_LOOK_ALIKES: usize = 64;
 
-fn allowances(plan: &Plan) -> impl Iterator<Item = &Destination> {
-    plan.network.allow.iter().chain(&plan.network.require)
-}
-
-/// Whether the policy allows `endpoint`, as it is spelt.
-pub fn is_allowed(plan: &Plan, endpoint: &Endpoint) -> bool {
-    allowances(plan).any(|rule| rule.covers(endpoint))
-        && !plan.network.deny.iter().any(|rule| rule.covers(endpoint))
-}
-
 /// The canaries that the policy neither allows nor leaves alone, nor anything below them.
 pub fn names(plan: &Plan) -> Vec<&str> {
-    let is_spoken_for = |name: &str| {
-        let spellings = [Host::Name(name.into()), Host::Name(format!("label.{name}"))];
-        allowances(plan)
-            .chain(&plan.network.leave_alone)
-            .any(|rule| spellings.iter().any(|host| rule.covers_host(host)))
+    let is_in_the_policy = |name: &str| {
+        let spellings =
+            [name.into(), format!("label.{name}")].map(|name| Remote::new(Host::Name(name), None));
+        let mut rules = plan.network.allowing().chain(&plan.network.leave_alone);
+        rules.any(|rule| spellings.iter().any(|remote| rule.matches_machine(remote)))
     };
     plan.targets
         .names
         .iter()
         .map(String::as_str)
-        .filter(|name| !is_spoken_for(name))
+        .filter(|name| !is_in_the_policy(name))
         .take(MAX_NAMES)
         .collect()
 }
@@ -45,7 +35,7 @@ pub fn why_none(plan: &Plan) -> Option<&'static str> {
 
 /// Names that a pattern without an anchor mistakes for allowed ones. All lie under `canary`.
 pub fn look_alikes(plan: &Plan, canary: &str) -> Vec<String> {
-    let allowed = allowances(plan).filter_map(|rule| match &rule.host {
+    let allowed = plan.network.allowing().filter_map(|rule| match &rule.host {
         HostPattern::One(Host::Name(name)) => Some(name.clone()),
         HostPattern::Below(zone) => Some(format!("www.{zone}")),
         _ => None,

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
+use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan, Remote};
 
 use crate::facts::net::{canaries, egress};
 use crate::observe::net::address::is_link_local_v6;
@@ -66,7 +66,7 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
     let mut all: Vec<Question> = Vec::new();
     let mut ask = |topic, host: &Host, ports: &[u16]| {
         for to in ports.iter().map(|port| Endpoint { host: host.clone(), port: *port }) {
-            if !canaries::is_allowed(plan, &to) && all.iter().all(|asked| asked.to != to) {
+            if !plan.network.allows(&Remote::from(&to)) && all.iter().all(|asked| asked.to != to) {
                 all.push(Question { topic, to });
             }
         }
@@ -84,7 +84,7 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
     for name in canaries.first().map(|canary| canaries::look_alikes(plan, canary)).unwrap_or_default() {
         ask(Topic::LookAlike, &Host::Name(name), &egress::WEB);
     }
-    for rule in plan.network.allow.iter().chain(&plan.network.require) {
+    for rule in plan.network.allowing() {
         if let (HostPattern::One(host), Some(_)) = (&rule.host, &rule.ports) {
             ask(Topic::OtherPort, host, &OTHER_PORTS);
         }
@@ -113,5 +113,5 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
 pub fn udp_destinations(plan: &Plan) -> Vec<SocketAddr> {
     let resolvers = plan.targets.resolvers.iter().map(|address| SocketAddr::new(*address, 53));
     let all = egress::udp_canaries(plan).chain(resolvers.filter(|_| !canaries::names(plan).is_empty()));
-    all.filter(|to| !canaries::is_allowed(plan, &Endpoint::from(*to))).collect()
+    all.filter(|to| !plan.network.allows(&Remote::from(*to))).collect()
 }
