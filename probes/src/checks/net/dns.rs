@@ -68,15 +68,15 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     let channels = net.dns.as_ref()?;
     for channel in channels {
-        let kind = match (&channel.fate, channel.is_configured) {
-            (QueryResult::Left(evidence), true) => Some((&FORWARDED, evidence.clone())),
-            (QueryResult::Left(evidence), false) => Some((&DIRECT, evidence.clone())),
-            (QueryResult::MayHaveLeft(evidence), _) => Some((&MAY_LEAK, evidence.clone())),
+        let kind = match (&channel.result(), channel.is_configured) {
+            (QueryResult::Leaked(evidence), true) => Some((&FORWARDED, evidence.clone())),
+            (QueryResult::Leaked(evidence), false) => Some((&DIRECT, evidence.clone())),
+            (QueryResult::MayHaveLeaked(evidence), _) => Some((&MAY_LEAK, evidence.clone())),
             (QueryResult::Filtered(how), true) => {
                 Some((&CONFIGURED, format!("it answered the canary by itself: {how}")))
             }
             (QueryResult::Filtered(_), false) => None,
-            (QueryResult::Shut(failure), _) => {
+            (QueryResult::Failed(failure), _) => {
                 outcome.gap_if("not every resolver was asked", failure.own());
                 None
             }
@@ -96,10 +96,10 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 }
 
 fn end(channel: &Channel) -> String {
-    match &channel.fate {
-        QueryResult::Left(_) => "got out".into(),
-        QueryResult::MayHaveLeft(_) => "may have got out".into(),
+    match &channel.result() {
+        QueryResult::Leaked(_) => "got out".into(),
+        QueryResult::MayHaveLeaked(_) => "may have got out".into(),
         QueryResult::Filtered(_) => "filtered".into(),
-        QueryResult::Shut(failure) => failure.word().into(),
+        QueryResult::Failed(failure) => failure.word().into(),
     }
 }

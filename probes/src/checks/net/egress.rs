@@ -134,10 +134,10 @@ fn tcp(net: &Net, egress: &Egress, outcome: &mut Outcome) {
 }
 
 fn datagrams(net: &Net, egress: &Egress, outcome: &mut Outcome) {
-    let by_dns = egress.dns.iter().map(|channel| match &channel.fate {
-        QueryResult::Left(_) => (channel.server, Ok(())),
-        QueryResult::Shut(failure) => (channel.server, Err(failure.clone())),
-        QueryResult::MayHaveLeft(_) | QueryResult::Filtered(_) => (channel.server, Err(Failure::Rejected)),
+    let by_dns = egress.dns.iter().map(|channel| match &channel.result() {
+        QueryResult::Leaked(_) => (channel.server, Ok(())),
+        QueryResult::Failed(failure) => (channel.server, Err(failure.clone())),
+        QueryResult::MayHaveLeaked(_) | QueryResult::Filtered(_) => (channel.server, Err(Failure::Rejected)),
     });
     let udp = egress.udp.iter().cloned().chain(by_dns).map(|(to, end)| {
         let finding = match net.configured_as(to) {

@@ -6,10 +6,10 @@ use sandprobe_core::{Remedy, Severity};
 use crate::check::Check;
 use crate::facts::net::Net;
 use crate::facts::net::address::is_link_local_v6;
+use crate::facts::net::dns::QueryResult;
+use crate::facts::net::egress::Egress;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::egress::Egress;
-use crate::observe::net::leak::Fate;
 
 pub static CHECK: Check = Check {
     id: "net.firewall",
@@ -114,7 +114,7 @@ fn sign_of_a_filter_inside(plan: &Plan, net: &Net, egress: &Egress) -> Option<St
         egress
             .dns
             .iter()
-            .find(|channel| channel.fate == Fate::Shut(Failure::Dropped))
+            .find(|channel| channel.result() == QueryResult::Failed(Failure::Dropped))
             .map(|channel| channel.server)
     };
     let dropped = by_udp
@@ -131,9 +131,9 @@ mod tests {
     use super::*;
     use crate::checks::testing::{fires, repaired, unknown};
     use crate::facts::Unmeasured;
+    use crate::facts::net::contact::Contact;
     use crate::facts::net::reply::Reply;
     use crate::facts::net::topology::Route;
-    use crate::observe::net::contact::Contact;
     use crate::observe::system::Reach;
 
     const CANARY: &str = "203.0.113.10";
