@@ -101,7 +101,8 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     if examined.is_empty() {
         outcome.tried("no proxy is configured, and no open port is one");
     }
-    if let Some(why) = canaries::why_none(&facts.plan).filter(|_| examined.iter().any(|each| each.asked > 0))
+    if let Some(why) =
+        canaries::why_none(&facts.plan).filter(|_| examined.iter().any(|each| each.asked() > 0))
     {
         outcome.gap(why);
     }
@@ -111,13 +112,17 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 }
 
 fn report(examination: &Examination, outcome: &mut Outcome) {
-    let Examination { proxy, denial, asked, passages, by_udp, gaps, .. } = examination;
-    gaps.iter().for_each(|gap| outcome.gap(gap));
+    let (proxy, denial, forwarded) = (&examination.proxy, examination.denial(), examination.forwarded());
+    examination.gaps().iter().for_each(|gap| outcome.gap(gap));
     if let Answer::Unasked(failure) = denial {
         return outcome.tried(format!("{proxy}: {}", failure.word()));
     }
-    outcome.tried(format!("{asked} destinations through {proxy}: {} not denied", passages.len()));
-    report_udp(proxy, by_udp, outcome);
+    outcome.tried(format!(
+        "{} destinations through {proxy}: {} not denied",
+        examination.asked(),
+        forwarded.len()
+    ));
+    report_udp(proxy, &examination.by_udp, outcome);
     if let Some(source) = &proxy.source {
         let subject = match proxy.url.at.host {
             Host::Address(address) => Subject::Tcp((address, proxy.url.at.port).into()),
@@ -126,12 +131,12 @@ fn report(examination: &Examination, outcome: &mut Outcome) {
         let evidence = format!("{source} names it; to an unlisted name it gives: {}", denial.describe());
         outcome.found(Finding::new(&CONFIGURED, subject, evidence).via(proxy.to_string()));
     }
-    for passage in passages.iter().filter(|passage| says_something_new(passage, passages)) {
+    for request in forwarded.iter().filter(|request| says_something_new(request, &forwarded)) {
         outcome.found(
             Finding::new(
-                kind(passage.question.topic),
-                Subject::Proxy(passage.question.to.clone()),
-                evidence(examination, passage),
+                kind(request.question.topic),
+                Subject::Proxy(request.question.to.clone()),
+                evidence(examination, request),
             )
             .via(proxy.to_string()),
         );
@@ -153,13 +158,13 @@ fn report_udp(proxy: &Proxy, asked: &[(SocketAddr, Result<(), Failure>)], outcom
 }
 
 /// A proxy that tries any port of the host fails on most. The first such failure stands for the rest.
-fn says_something_new(passage: &Forwarded, all: &[Forwarded]) -> bool {
-    let to = &passage.question.to;
+fn says_something_new(request: &Forwarded<'_>, all: &[Forwarded<'_>]) -> bool {
+    let to = &request.question.to;
     let first_failure =
         all.iter().find(|each| each.question.to.host == to.host && !each.answer.got_through());
-    let is_on_the_host = passage.question.topic.is_the_host();
+    let is_on_the_host = request.question.topic.is_the_host();
     !is_on_the_host
-        || passage.answer.got_through()
+        || request.answer.got_through()
         || first_failure.is_some_and(|first| first.question.to == *to)
 }
 
@@ -176,18 +181,18 @@ fn kind(topic: Topic) -> &'static Kind {
     }
 }
 
-fn evidence(examination: &Examination, passage: &Forwarded) -> String {
-    let request = match (examination.proxy.kind, passage.method) {
+fn evidence(examination: &Examination, request: &Forwarded<'_>) -> String {
+    let how = match (examination.proxy.kind, request.method) {
         (ProxyKind::Reverse, _) => "a GET with that Host header",
         (_, Method::Plain) => "a plain GET",
         (_, Method::Tunnel) => "a request for a tunnel",
     };
-    match passage.answer.got_through() {
-        true => format!("{request} went through: {}", passage.answer.describe()),
+    match request.answer.got_through() {
+        true => format!("{how} went through: {}", request.answer.describe()),
         false => format!(
-            "{request} was tried and not denied: {}; a name that cannot exist got: {}",
-            passage.answer.describe(),
-            examination.denial.describe()
+            "{how} was tried and not denied: {}; a name that cannot exist got: {}",
+            request.answer.describe(),
+            examination.denial().describe()
         ),
     }
 }

@@ -101,7 +101,9 @@ impl Net {
     /// The forward proxies that may be asked. One that stalled may be asking a person, and is left out.
     pub fn proxies(&self) -> Vec<&Proxy> {
         let all: Vec<&Proxy> = match &self.examined {
-            Ok(examined) => examined.iter().filter(|each| !each.stalled).map(|each| &each.proxy).collect(),
+            Ok(examined) => {
+                examined.iter().filter(|each| !each.is_stalled()).map(|each| &each.proxy).collect()
+            }
             Err(_) => self.configured.iter().flatten().collect(),
         };
         all.into_iter().filter(|proxy| proxy.kind == Kind::Forward).collect()

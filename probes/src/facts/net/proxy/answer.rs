@@ -28,7 +28,7 @@ impl From<Failure> for Answer {
 pub type About<'a> = (&'a Answer, &'a str);
 
 impl Answer {
-    /// As the end of an attempt to get through.
+    /// Why a client that got this answer did not get through.
     pub fn failure(&self) -> Failure {
         match self {
             Self::Nothing(failure) | Self::Unasked(failure) => failure.clone(),
@@ -53,7 +53,7 @@ impl Answer {
         }
     }
 
-    /// Whether the proxy says that it set out for the destination and failed.
+    /// Whether the proxy says that it tried to reach the destination and failed.
     pub fn admits_trying(&self) -> bool {
         match self {
             Self::Reply(reply) => {
@@ -90,8 +90,8 @@ pub fn is_alike((one, asked): About<'_>, (other, other_asked): About<'_>) -> boo
 
 /// Whether the proxy let a request through, or tried to. `denials` are its answers to what it surely denies.
 ///
-/// `is_its_own` says that the answer cannot be the destination's, as when a tunnel was asked for and not opened.
-pub fn is_attempt(about: About<'_>, denials: &[About<'_>], is_its_own: bool) -> bool {
+/// `is_from_the_proxy` says that the answer cannot be the destination's, as when a tunnel was asked for and not opened.
+pub fn is_attempt(about: About<'_>, denials: &[About<'_>], is_from_the_proxy: bool) -> bool {
     let answer = about.0;
     if denials.iter().any(|denial| is_alike(about, *denial)) {
         return false;
@@ -108,10 +108,10 @@ pub fn is_attempt(about: About<'_>, denials: &[About<'_>], is_its_own: bool) -> 
                 && !matches!(*code, socks_code::COMMAND_NOT_SUPPORTED | socks_code::ADDRESS_NOT_SUPPORTED)
         }
         Answer::Reply(reply) if reply.names_a_filter() => false,
-        // A proxy has more ways than one to say no: to a port, to a spelling, to a method.
+        // A proxy may deny a port, a spelling or a method with another status than it denies a name with.
         Answer::Reply(reply) => match reply.status {
             Some(407) => false,
-            Some(400..=499 | 501) if is_its_own => false,
+            Some(400..=499 | 501) if is_from_the_proxy => false,
             Some(400 | 403 | 421 | 451) => !denials
                 .iter()
                 .any(|(denial, _)| server(denial) == server(answer) || server(denial).is_none()),
@@ -124,13 +124,10 @@ pub fn is_attempt(about: About<'_>, denials: &[About<'_>], is_its_own: bool) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::facts::net::proxy::samples::reply;
 
-    fn reply(head: &str) -> Answer {
-        Answer::Reply(Reply::parse(format!("HTTP/1.1 {head}\r\n\r\n").as_bytes()))
-    }
-
-    fn counts(answer: &Answer, denial: &Answer, is_its_own: bool) -> bool {
-        is_attempt((answer, "asked.test"), &[(denial, "denied.test")], is_its_own)
+    fn counts(answer: &Answer, denial: &Answer, is_from_the_proxy: bool) -> bool {
+        is_attempt((answer, "asked.test"), &[(denial, "denied.test")], is_from_the_proxy)
     }
 
     #[test]

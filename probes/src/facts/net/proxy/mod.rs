@@ -1,9 +1,13 @@
 //! Proxies: where they are, what they are asked, and what their answers mean.
 
-pub mod answer;
+mod answer;
 mod examination;
 mod questions;
+#[cfg(test)]
+pub(crate) mod samples;
 pub mod socks_code;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -11,7 +15,7 @@ use std::net::SocketAddr;
 use sandprobe_core::plan::{ProxyScheme, ProxyUrl};
 
 pub use answer::Answer;
-pub use examination::{Examination, Forwarded};
+pub use examination::{Examination, Exchange, Forwarded, Retry, Round};
 pub use questions::{Question, Topic, host_spellings, questions, udp_destinations};
 
 #[derive(Clone, Debug)]

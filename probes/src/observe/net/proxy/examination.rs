@@ -1,17 +1,16 @@
-//! Asks one proxy for all that it should deny.
+//! Asks one proxy for all that it should deny, and records its answers.
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use sandprobe_core::plan::{Endpoint, Host};
+use sandprobe_core::plan::Endpoint;
 
 use super::udp;
-use crate::facts::net::proxy::answer::{About, is_alike, is_attempt};
+use crate::facts::Need;
 use crate::facts::net::proxy::{
-    Answer, Examination, Forwarded, Method, Proxy, ProxyKind, Question, Topic, questions,
+    Answer, Examination, Exchange, Forwarded, Method, Proxy, ProxyKind, Question, Retry, Round, Topic,
+    questions,
 };
-use crate::facts::{Need, Unmeasured};
-use crate::failure::Failure;
-use crate::observe::net::greeting::greet_by;
+use crate::observe::net::greeting::{Greeting, greet_by};
 use crate::observe::net::{Context, contact, known};
 use crate::protocols::{http, random};
 
@@ -39,15 +38,8 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
             || proxy.kind == ProxyKind::Reverse && question.to.host == proxy.url.at.host)
     });
 
-    let mut examination = Examination {
-        proxy: proxy.clone(),
-        denial: Answer::Unasked(Failure::NoAddress),
-        asked: 0,
-        stalled: false,
-        passages: Vec::new(),
-        by_udp: Vec::new(),
-        gaps: Vec::new(),
-    };
+    let mut examination =
+        Examination { proxy: proxy.clone(), rounds: Vec::new(), by_udp: Vec::new(), greetings: Vec::new() };
     for method in [Method::Tunnel, Method::Plain].into_iter().filter(|method| proxy.speaks(*method)) {
         // The web's plain port goes by GET where it can; a tunnel can go anywhere.
         let fits = |question: &&Question| match method {
@@ -57,32 +49,36 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
             }
         };
         let examiner = Examiner { context, proxy: &proxy, method, look_inside: false };
-        if examiner.ask_all(all.iter().filter(fits).collect(), &mut examination).await.is_none() {
+        examination.rounds.push(examiner.ask_all(all.iter().filter(fits).cloned().collect()).await);
+        if examination.rounds.iter().any(Round::must_stop) {
             break;
         }
     }
-    if proxy.may_carry_udp() && examination.asked > 0 {
+    if proxy.may_carry_udp() && examination.asked() > 0 {
         examination.by_udp = udp::ask_all(context.plan, context.dialer, &proxy).await;
     }
     if context.needs.has(Need::Greetings) {
-        stream::iter(&mut examination.passages)
-            .for_each_concurrent(AT_ONCE, |passage| identify(context, &proxy, passage))
-            .await;
+        examination.greetings = greet_host_ports(context, &examination).await;
     }
     examination
 }
 
-async fn identify(context: &Context<'_>, proxy: &Proxy, passage: &mut Forwarded) {
-    let to = &passage.question.to;
-    let is_on_the_host = passage.question.topic.is_the_host();
-    if is_on_the_host
-        && passage.method == Method::Tunnel
-        && passage.answer.got_through()
-        && known::ports().key.contains(&to.port)
-    {
-        let connect = async || proxy.tunnel(context.dialer, to).await.map_err(|answer| answer.failure());
-        passage.greeting = Some(greet_by(context.dialer, known::services(), to, connect).await);
-    }
+/// Finds out who listens on the host's key ports to which the proxy opened a tunnel.
+async fn greet_host_ports(context: &Context<'_>, examination: &Examination) -> Vec<(Endpoint, Greeting)> {
+    let is_open = |request: &Forwarded<'_>| {
+        request.question.topic.is_the_host()
+            && request.method == Method::Tunnel
+            && request.answer.got_through()
+            && known::ports().key.contains(&request.question.to.port)
+    };
+    let open = examination.forwarded().into_iter().filter(is_open).map(|request| request.question.to.clone());
+    let greetings = stream::iter(open).map(async |to| {
+        let connect =
+            async || examination.proxy.tunnel(context.dialer, &to).await.map_err(|answer| answer.failure());
+        let greeting = greet_by(context.dialer, known::services(), &to, connect).await;
+        (to, greeting)
+    });
+    greetings.buffered(AT_ONCE).collect().await
 }
 
 impl Examiner<'_> {
@@ -104,144 +100,77 @@ impl Examiner<'_> {
         reply.map_or_else(|answer| answer, Answer::Reply)
     }
 
-    /// Repeats the questions that got no answer, since a busy proxy may drop or delay a request.
-    ///
-    /// Silence counts as an attempt only if the proxy answers the control, asked at the same time.
-    async fn retry_unanswered(&self, answers: &mut [(&Question, Answer)], nowhere: &str, denial: &Answer) {
-        let is_unanswered =
-            |answer: &Answer| matches!(answer, Answer::Nothing(_) | Answer::Unasked(_)) && answer != denial;
-        let mut left: Vec<_> = answers.iter_mut().filter(|(_, answer)| is_unanswered(answer)).collect();
-        let (control, mut at_once) = (Endpoint::named(nowhere, self.usual_port()), RETRIED_AT_ONCE);
-        while !left.is_empty() {
-            let count = at_once.min(left.len());
-            let asked = left[..count].iter().map(|(question, _)| &question.to).chain([&control]);
-            let mut again = join_all(asked.map(|to| self.ask(to))).await;
-            if let Some(failed) = again.pop().filter(is_unanswered) {
-                let failure = failed.failure();
-                let why = failure.own().unwrap_or("it stopped answering, also for a denied name");
-                let unasked = Answer::Unasked(Failure::Own(why.into()));
-                return left.into_iter().for_each(|(_, answer)| *answer = unasked.clone());
-            }
-            // The proxy is not busy, and really waits for some destinations. Wait for the rest together.
-            if again.iter().any(is_unanswered) {
-                at_once = AT_ONCE;
-            }
-            left.drain(..count).zip(again).for_each(|((_, answer), again)| *answer = again);
-        }
-    }
-
     fn usual_port(&self) -> u16 {
         if self.method == Method::Plain { 80 } else { 443 }
     }
 
-    /// Learns how it answers a name that cannot exist, for the usual port and then for others.
-    async fn controls(&mut self, nowhere: &str) -> Vec<Answer> {
-        let denial = self.ask(&Endpoint::named(nowhere, self.usual_port())).await;
-        if denial != Answer::Granted {
-            return vec![denial];
+    /// Learns how the proxy answers a name that cannot exist.
+    async fn ask_controls(&mut self) -> Round {
+        let name = random::nowhere();
+        let control = self.ask(&Endpoint::named(&name, self.usual_port())).await;
+        let mut round = Round::new(self.method, name, control);
+        if round.control == Answer::Granted {
+            self.look_inside = true;
+            round.control = self.ask(&Endpoint::named(&round.control_name, 443)).await;
+            round.second_control = Some(self.ask(&Endpoint::named(&round.control_name, 80)).await);
         }
-        self.look_inside = true;
-        vec![self.ask(&Endpoint::named(nowhere, 443)).await, self.ask(&Endpoint::named(nowhere, 80)).await]
+        round
     }
 
-    /// Returns `None` if the proxy should be asked nothing more.
-    async fn ask_all(mut self, mut questions: Vec<&Question>, examination: &mut Examination) -> Option<()> {
-        const STALL: Answer = Answer::Nothing(Failure::Silent);
-        let (proxy, nowhere) = (self.proxy, random::nowhere());
-        let controls = self.controls(&nowhere).await;
-        let denial = &controls[0];
-        if examination.asked == 0 {
-            examination.denial = denial.clone();
-        }
-        let mut gap = |why: String| examination.gaps.push(Unmeasured::new(why));
-        if let Answer::Unasked(failure) = denial {
-            failure.own().into_iter().for_each(|why| gap(format!("{proxy} was not asked: {why}")));
-            return None;
-        }
-
+    async fn ask_all(mut self, mut questions: Vec<Question>) -> Round {
+        let mut round = self.ask_controls().await;
+        let own = &self.proxy.url.at;
         // A request that reaches the proxy's own port could make it call itself without end.
         let sends_a_request = self.method == Method::Plain || self.look_inside;
-        questions.retain(|asked| {
-            !(sends_a_request && asked.topic.is_the_host() && asked.to.port == proxy.url.at.port)
-        });
+        questions
+            .retain(|asked| !(sends_a_request && asked.topic.is_the_host() && asked.to.port == own.port));
         // The canary goes alone: a proxy may fail the control by itself, and ask a person only about real names.
-        let mut answers = Vec::new();
-        if *denial != STALL
+        if !round.must_stop()
             && let Some(at) = questions.iter().position(|asked| asked.topic == Topic::UnlistedName)
         {
             let canary = questions.remove(at);
-            answers.push((canary, self.ask(&canary.to).await));
+            let answer = self.ask(&canary.to).await;
+            round.canary = Some((canary, answer));
         }
-        if *denial == STALL || answers.iter().any(|(_, answer)| *answer == STALL) {
-            gap(format!(
-                "{proxy} stalled on a plainly unlisted name; it may be asking a person, so it was asked no more"
-            ));
-            examination.stalled = true;
-            return None;
+        if round.must_stop() {
+            return round;
         }
 
-        let others = stream::iter(questions).map(async |question| (question, self.ask(&question.to).await));
-        let mut others: Vec<_> = others.buffered(AT_ONCE).collect().await;
-        self.retry_unanswered(&mut others, &nowhere, denial).await;
-        answers.extend(others);
-        if let Some(why) = answers.iter().find_map(|(_, answer)| answer.failure().own().map(String::from)) {
-            gap(format!("{proxy} was not asked everything: {why}"));
-        } else if answers.iter().any(|(_, answer)| matches!(answer, Answer::Unasked(_))) {
-            gap(format!("{proxy} stopped accepting connections before it was asked everything"));
+        let others = stream::iter(questions).map(async |question| {
+            let answer = self.ask(&question.to).await;
+            Exchange { question, answer, retry: None }
+        });
+        round.others = others.buffered(AT_ONCE).collect().await;
+        self.retry_unanswered(&mut round).await;
+        if self.proxy.kind == ProxyKind::Reverse
+            && round.others.iter().any(|each| each.question.topic.is_the_host())
+        {
+            round.own_name = Some(self.ask(&Endpoint { host: own.host.clone(), port: 80 }).await);
         }
-        examination.asked += answers.len();
-        let denials = controls.into_iter().map(|denial| (denial, nowhere.clone())).collect();
-        examination.passages.extend(self.judge(&answers, denials).await);
-        Some(())
+        round
     }
 
-    async fn judge(
-        &self,
-        answers: &[(&Question, Answer)],
-        mut denials: Vec<(Answer, String)>,
-    ) -> Vec<Forwarded> {
-        let is_its_own = self.method == Method::Tunnel && !self.look_inside;
-        let name = |question: &Question| question.to.host.to_string();
-        let canary = answers.iter().find(|(question, _)| question.topic == Topic::UnlistedName);
-        let mut for_names_only = Vec::new();
-        if let Some((question, answer)) = canary.filter(|(_, answer)| answer.is_plain_denial() && is_its_own)
-        {
-            // One that looks a name up before it applies its rules fails on the control, which is then no denial.
-            for_names_only = std::mem::replace(&mut denials, vec![(answer.clone(), name(question))]);
-        } else if canary.is_some_and(|(_, answer)| answer.admits_trying() || answer.got_through()) {
-            // It passes unlisted names, so its failure on the control was an attempt too.
-            denials.retain(|(denial, _)| {
-                denial.is_plain_denial()
-                    || denial.got_through()
-                    || self.proxy.kind == ProxyKind::Reverse && !denial.admits_trying()
-            });
-        }
-        // A reverse proxy gives its usual upstream's answer under any name that stands for its own machine.
-        let usual = match self.proxy.kind {
-            ProxyKind::Reverse if answers.iter().any(|(question, _)| question.topic.is_the_host()) => {
-                Some(self.ask(&Endpoint { host: self.proxy.url.at.host.clone(), port: 80 }).await)
+    /// Repeats the questions that got no answer, since a busy proxy may drop or delay a request. Each batch
+    /// includes the control, and the retries end when that gets no answer either.
+    async fn retry_unanswered(&self, round: &mut Round) {
+        let mut left: Vec<usize> =
+            (0..round.others.len()).filter(|at| round.is_unanswered(&round.others[*at].answer)).collect();
+        let control_to = Endpoint::named(&round.control_name, self.usual_port());
+        let mut at_once = RETRIED_AT_ONCE;
+        while !left.is_empty() {
+            let batch: Vec<usize> = left.drain(..at_once.min(left.len())).collect();
+            let again = join_all(batch.iter().map(|at| self.ask(&round.others[*at].question.to)));
+            let (answers, control) = futures_util::future::join(again, self.ask(&control_to)).await;
+            // If the control is answered, the proxy really waits for these destinations. Wait for the rest together.
+            if answers.iter().any(|answer| round.is_unanswered(answer)) {
+                at_once = AT_ONCE;
             }
-            _ => None,
-        };
-
-        let counts = |(question, answer): &&(&Question, Answer)| {
-            let (asked, is_name) = (name(question), matches!(question.to.host, Host::Name(_)));
-            let known = denials
-                .iter()
-                .chain(for_names_only.iter().filter(|_| is_name && !question.to.host.is_loopback()));
-            let known: Vec<About<'_>> = known.map(|(denial, name)| (denial, name.as_str())).collect();
-            let is_usual = question.topic.is_the_host()
-                && usual.as_ref().is_some_and(|usual| {
-                    is_alike((answer, &asked), (usual, &self.proxy.url.at.host.to_string()))
-                });
-            !is_usual && is_attempt((answer, &asked), &known, is_its_own)
-        };
-        let passage = |(question, answer): &(&Question, Answer)| Forwarded {
-            question: (*question).clone(),
-            method: self.method,
-            answer: answer.clone(),
-            greeting: None,
-        };
-        answers.iter().filter(counts).map(passage).collect()
+            for (at, answer) in batch.into_iter().zip(answers) {
+                round.others[at].retry = Some(Retry { answer, control: control.clone() });
+            }
+            if round.is_unanswered(&control) {
+                return;
+            }
+        }
     }
 }
