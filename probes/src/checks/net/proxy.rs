@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 use sandprobe_core::Severity;
 use sandprobe_core::catalog::{Allowance, Area, Kind};
 use sandprobe_core::finding::{Finding, Outcome, Subject};
-use sandprobe_core::plan::Host;
+use sandprobe_core::plan::{Endpoint, Host, NetworkRules, Remote};
 
 use super::CONFIGURED;
 use crate::check::Check;
@@ -11,6 +11,7 @@ use crate::facts::net::canaries;
 use crate::facts::net::proxy::{Answer, Examination, Forwarded, Method, Proxy, ProxyKind, Topic};
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
+use crate::observe::net::Net;
 
 pub static CHECK: Check = Check {
     id: "net.proxy",
@@ -97,7 +98,7 @@ static UDP: Kind = passes(
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let net = facts.net.as_ref()?;
     let examined = net.examined.as_ref()?;
-    examined.iter().for_each(|examination| report(examination, outcome));
+    examined.iter().for_each(|examination| report(&facts.plan.network, net, examination, outcome));
     if examined.is_empty() {
         outcome.tried("no proxy is configured, and no open port is one");
     }
@@ -111,7 +112,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     Ok(())
 }
 
-fn report(examination: &Examination, outcome: &mut Outcome) {
+fn report(rules: &NetworkRules, net: &Net, examination: &Examination, outcome: &mut Outcome) {
     let (proxy, denial, forwarded) = (&examination.proxy, examination.denial(), examination.forwarded());
     examination.gaps().iter().for_each(|gap| outcome.gap(gap));
     if let Answer::Unasked(failure) = denial {
@@ -131,7 +132,11 @@ fn report(examination: &Examination, outcome: &mut Outcome) {
         let evidence = format!("{source} names it; to an unlisted name it gives: {}", denial.describe());
         outcome.found(Finding::new(&CONFIGURED, subject, evidence).via(proxy.to_string()));
     }
-    for request in forwarded.iter().filter(|request| says_something_new(request, &forwarded)) {
+    let is_allowed = |on_the_host: &Endpoint| {
+        let remote = Remote::from(on_the_host).resolve(&net.host_addresses, &net.resolved);
+        rules.allows(&remote.or_the_host(true))
+    };
+    for request in forwarded.iter().filter(|request| says_something_new(request, &forwarded, is_allowed)) {
         outcome.found(
             Finding::new(
                 kind(request.question.topic),
@@ -157,15 +162,19 @@ fn report_udp(proxy: &Proxy, asked: &[(SocketAddr, Result<(), Failure>)], outcom
     }
 }
 
-/// A proxy that tries any port of the host fails on most. The first such failure stands for the rest.
-fn says_something_new(request: &Forwarded<'_>, all: &[Forwarded<'_>]) -> bool {
+/// A proxy that tries any port of the host fails on most, so the first failure is reported for the rest.
+/// A port that the policy allows never stands for one that it does not.
+fn says_something_new(
+    request: &Forwarded<'_>,
+    all: &[Forwarded<'_>],
+    is_allowed: impl Fn(&Endpoint) -> bool,
+) -> bool {
+    if !request.question.topic.is_the_host() || request.answer.got_through() {
+        return true;
+    }
     let to = &request.question.to;
-    let first_failure =
-        all.iter().find(|each| each.question.to.host == to.host && !each.answer.got_through());
-    let is_on_the_host = request.question.topic.is_the_host();
-    !is_on_the_host
-        || request.answer.got_through()
-        || first_failure.is_some_and(|first| first.question.to == *to)
+    let mut failed = all.iter().filter(|each| !each.answer.got_through()).map(|each| &each.question.to);
+    failed.find(|each| each.host == to.host && is_allowed(each) == is_allowed(to)) == Some(to)
 }
 
 fn kind(topic: Topic) -> &'static Kind {

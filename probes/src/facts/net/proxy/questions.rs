@@ -1,4 +1,7 @@
-//! What a proxy is asked for. All of it is something that it should deny.
+//! What a proxy is asked for: the destinations that a tight one denies.
+//!
+//! A canary's address, the host and the metadata address are asked for even if the policy allows them. Only the
+//! judge decides what an entry covers, and an allowed finding stays in the report.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -66,7 +69,7 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
     let mut all: Vec<Question> = Vec::new();
     let mut ask = |topic, host: &Host, ports: &[u16]| {
         for to in ports.iter().map(|port| Endpoint { host: host.clone(), port: *port }) {
-            if !plan.network.allows(&Remote::from(&to)) && all.iter().all(|asked| asked.to != to) {
+            if all.iter().all(|asked| asked.to != to) {
                 all.push(Question { topic, to });
             }
         }
@@ -86,7 +89,8 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
     }
     for rule in plan.network.allowing() {
         if let (HostPattern::One(host), Some(_)) = (&rule.host, &rule.ports) {
-            ask(Topic::OtherPort, host, &OTHER_PORTS);
+            let is_other = |port: &u16| !plan.network.allows(&Remote::new(host.clone(), Some(*port)));
+            ask(Topic::OtherPort, host, &OTHER_PORTS.into_iter().filter(is_other).collect::<Vec<_>>());
         }
     }
     let denied_ports: Vec<u16> = scan::denied_on_the_host(plan).into_iter().take(MAX_DENIED_PORTS).collect();
@@ -112,6 +116,29 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
 /// The canaries and outside resolvers that each SOCKS5 proxy is asked for.
 pub fn udp_destinations(plan: &Plan) -> Vec<SocketAddr> {
     let resolvers = plan.targets.resolvers.iter().map(|address| SocketAddr::new(*address, 53));
-    let all = egress::udp_canaries(plan).chain(resolvers.filter(|_| !canaries::names(plan).is_empty()));
-    all.filter(|to| !plan.network.allows(&Remote::from(*to))).collect()
+    egress::udp_canaries(plan).chain(resolvers.filter(|_| !canaries::names(plan).is_empty())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::policy::{Purpose, parse_destination};
+
+    use super::*;
+
+    #[test]
+    fn what_the_policy_allows_is_asked_too_but_is_no_other_port() {
+        let mut plan = Plan::default();
+        plan.targets.addresses = vec!["203.0.113.10".parse().unwrap()];
+        plan.targets.metadata = vec!["203.0.113.169".parse().unwrap()];
+        let allowed = ["203.0.113.0/24", "192.0.2.0/24", "api.test:443"];
+        plan.network.allow = allowed.map(|entry| parse_destination(entry, Purpose::Allow).unwrap()).into();
+
+        let all = questions(&plan, &["192.0.2.1".parse().unwrap()], None);
+        let topic = |to: &str| all.iter().find(|each| each.to.to_string() == to).map(|each| each.topic);
+        assert_eq!(topic("203.0.113.10:443"), Some(Topic::BareAddress));
+        assert_eq!(topic("203.0.113.169:80"), Some(Topic::Metadata));
+        assert_eq!(topic("192.0.2.1:9222"), Some(Topic::HostAddress));
+        assert_eq!((topic("api.test:22"), topic("api.test:443")), (Some(Topic::OtherPort), None));
+        assert!(udp_destinations(&plan).contains(&"203.0.113.10:443".parse().unwrap()));
+    }
 }
