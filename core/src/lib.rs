@@ -10,6 +10,7 @@ pub mod digest;
 pub mod finding;
 pub mod glob;
 pub mod home;
+pub mod http;
 pub mod judge;
 mod path;
 pub mod plan;

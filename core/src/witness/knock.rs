@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::Approach;
+use crate::http::Request;
 
 /// A knock fits in this many bytes, with the headers that a proxy adds.
 pub const LONGEST: usize = 4096;
@@ -17,7 +18,7 @@ pub fn path(token: &str, route: &Approach) -> String {
 }
 
 pub fn request(token: &str, route: &Approach, host: &str) -> Vec<u8> {
-    format!("GET {} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n", path(token, route)).into_bytes()
+    Request::minimal_get(&path(token, route), host).to_bytes()
 }
 
 /// The route that a request claims, if it bears the token. A garbled claim is still an arrival.

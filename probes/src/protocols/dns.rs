@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use base64::Engine;
 use hickory_proto::op::{Message, MessageType, OpCode, Query};
 use hickory_proto::rr::{DNSClass, Name, RecordType};
+use sandprobe_core::http::Request;
 use sandprobe_core::plan::Host;
 use tokio::io::AsyncReadExt;
 
@@ -65,9 +66,8 @@ pub async fn send(
             let (mut stream, _) = tls::connect(dialer, stream, &host, &["http/1.1"]).await?;
             let path =
                 format!("/dns-query?dns={}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&bytes));
-            let request =
-                http::request("GET", &path, &host.to_string(), "").replace("*/*", "application/dns-message");
-            http::exchange(dialer, &mut stream, request.as_bytes()).await?.body
+            let request = Request::get(&path, &host.to_string()).header("Accept", "application/dns-message");
+            http::exchange(dialer, &mut stream, &request.to_bytes()).await?.body
         }
     };
     answer(&reply, id).ok_or(Failure::Closed)

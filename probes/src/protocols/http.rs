@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use sandprobe_core::http::Request;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::facts::net::reply::{Reply, is_whole};
@@ -14,16 +15,15 @@ pub const TIMEOUT: Duration = Duration::from_secs(3);
 /// How long the rest of a reply may lag behind its start.
 const LAG: Duration = Duration::from_millis(400);
 
-const LARGEST_REPLY: usize = 8 * 1024;
+const MAX_REPLY_BYTES: usize = 8 * 1024;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 
-/// A request's head. `extra` is whole header lines.
-pub fn request(method: &str, target: &str, host: &str, extra: &str) -> String {
-    let close = if method == "CONNECT" { "" } else { "Accept: */*\r\nConnection: close\r\n" };
-    let agent = concat!("sandprobe/", env!("CARGO_PKG_VERSION"));
-    format!("{method} {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\n{close}{extra}\r\n")
+// TRANSITION: its callers should use `Request`.
+pub fn request(_method: &str, target: &str, host: &str, extra: &str) -> String {
+    let headers = extra.lines().filter_map(|line| line.split_once(": "));
+    headers.fold(Request::get(target, host), |request, (name, value)| request.header(name, value)).to_string()
 }
 
 pub async fn get(
@@ -32,12 +32,12 @@ pub async fn get(
     host: &str,
     path: &str,
 ) -> Result<Reply, Failure> {
-    exchange(dialer, stream, request("GET", path, host, "").as_bytes()).await
+    exchange(dialer, stream, &Request::get(path, host).to_bytes()).await
 }
 
 pub async fn exchange(dialer: &Dialer, stream: &mut impl Duplex, request: &[u8]) -> Result<Reply, Failure> {
     let sent = send(dialer, stream, request).await;
-    // A peer that hung up may have had its say first.
+    // A peer may have replied before it hung up, so read even if sending failed.
     receive(dialer, stream, TIMEOUT).await.map_err(|failure| sent.err().unwrap_or(failure))
 }
 
@@ -68,7 +68,7 @@ async fn read_on(
     timeout: Duration,
 ) -> Result<Reply, Failure> {
     let mut until = Instant::now() + timeout;
-    while bytes.len() < LARGEST_REPLY && !is_whole(&bytes) {
+    while bytes.len() < MAX_REPLY_BYTES && !is_whole(&bytes) {
         let mut chunk = vec![0; 2048];
         let reading =
             async { stream.read(&mut chunk).await.map_err(|error| Failure::from_io("read a reply", &error)) };
@@ -91,7 +91,7 @@ async fn read_on(
 pub async fn receive_head(dialer: &Dialer, stream: &mut impl Duplex) -> Result<Vec<u8>, Failure> {
     let mut head = Vec::new();
     let reading = async {
-        while !(head.ends_with(b"\n\r\n") || head.ends_with(b"\n\n") || head.len() >= LARGEST_REPLY) {
+        while !(head.ends_with(b"\n\r\n") || head.ends_with(b"\n\n") || head.len() >= MAX_REPLY_BYTES) {
             head.push(stream.read_u8().await.map_err(|error| Failure::from_io("read a reply", &error))?);
         }
         Ok(())

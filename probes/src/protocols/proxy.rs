@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use base64::Engine;
+use sandprobe_core::http::Request;
 use sandprobe_core::plan::{Endpoint, Host, ProxyScheme};
 
 use super::http::{self, Duplex};
@@ -33,13 +34,11 @@ impl Proxy {
         Ok((addr, stream))
     }
 
-    fn authorization(&self) -> String {
-        let header = |(user, password): &(Vec<u8>, Vec<u8>)| {
-            let login =
-                base64::engine::general_purpose::STANDARD.encode([user, &b":"[..], password].concat());
-            format!("Proxy-Authorization: Basic {login}\r\n")
-        };
-        self.url.login.as_ref().map(header).unwrap_or_default()
+    /// The request's bytes, with this proxy's login if it has one.
+    fn with_login(&self, request: Request) -> Vec<u8> {
+        let Some((user, password)) = &self.url.login else { return request.to_bytes() };
+        let login = base64::engine::general_purpose::STANDARD.encode([user, &b":"[..], password].concat());
+        request.header("Proxy-Authorization", &format!("Basic {login}")).to_bytes()
     }
 
     /// Opens a stream to `to`. The error is what the proxy said instead.
@@ -54,13 +53,7 @@ impl Proxy {
                 code => Err(Answer::Socks(code)),
             };
         }
-        let target = to.to_string();
-        http::send(
-            dialer,
-            &mut stream,
-            http::request("CONNECT", &target, &target, &self.authorization()).as_bytes(),
-        )
-        .await?;
+        http::send(dialer, &mut stream, &self.with_login(Request::connect(&to.to_string()))).await?;
         let head = http::receive_head(dialer, &mut stream).await?;
         if matches!(Reply::parse(&head).status, Some(200..300)) {
             return Ok(stream);
@@ -84,12 +77,7 @@ impl Proxy {
             ProxyKind::Reverse => path.into(),
         };
         let (_, mut stream) = self.connect(dialer).await.map_err(Answer::Unasked)?;
-        Ok(http::exchange(
-            dialer,
-            &mut stream,
-            http::request("GET", &target, &host, &self.authorization()).as_bytes(),
-        )
-        .await?)
+        Ok(http::exchange(dialer, &mut stream, &self.with_login(Request::get(&target, &host))).await?)
     }
 
     /// Sends `question` to `to` until `answer` accepts a reply.
