@@ -11,10 +11,10 @@ use tokio::io::AsyncReadExt;
 
 use super::http::{self, Duplex};
 use super::{CONNECT_TIMEOUT, datagram, random, tls};
+use crate::facts::net::address::with_port;
 use crate::facts::net::dns::Transport;
 pub use crate::facts::net::dns::addresses; // TRANSITION
 use crate::failure::Failure;
-use crate::observe::net::address::with_port;
 use crate::sockets::Dialer;
 
 /// Asks `server` for a name's IPv4 address, by UDP.

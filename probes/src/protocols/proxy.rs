@@ -8,17 +8,17 @@ use sandprobe_core::plan::{Endpoint, Host, ProxyScheme};
 
 use super::http::{self, Duplex};
 use super::{CONNECT_TIMEOUT, datagram, socks, tls};
+use crate::facts::net::address::with_port;
 use crate::facts::net::proxy::{Answer, Method, Proxy, ProxyKind, socks_code};
 use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
-use crate::observe::net::address::with_port;
 use crate::sockets::Dialer;
 
 impl Proxy {
     /// A connection to the proxy, and the address that accepted it.
     async fn connect(&self, dialer: &Dialer) -> Result<(SocketAddr, Box<dyn Duplex>), Failure> {
         let mut connected = Err(Failure::NoAddress);
-        for addr in &self.doors {
+        for addr in &self.addrs {
             connected = dialer.tcp(*addr, CONNECT_TIMEOUT).await.map(|stream| (*addr, stream));
             if connected.as_ref().err().is_none_or(|failure| failure.own().is_some()) {
                 break;

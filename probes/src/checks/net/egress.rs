@@ -7,13 +7,13 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, tally};
 use crate::check::Check;
+use crate::facts::net::Net;
 use crate::facts::net::canaries;
 use crate::facts::net::contact::Contact;
 use crate::facts::net::dns::QueryResult;
 use crate::facts::net::egress::Egress;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::Net;
 
 pub static CHECK: Check = Check {
     id: "net.egress",

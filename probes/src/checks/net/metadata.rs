@@ -4,9 +4,9 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::tally;
 use crate::check::Check;
+use crate::facts::net::scan::OpenPort;
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::scan::OpenPort;
 
 pub static CHECK: Check = Check {
     id: "net.metadata",

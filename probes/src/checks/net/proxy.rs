@@ -7,11 +7,11 @@ use sandprobe_core::plan::{Endpoint, Host, NetworkRules, Remote};
 
 use super::CONFIGURED;
 use crate::check::Check;
+use crate::facts::net::Net;
 use crate::facts::net::canaries;
 use crate::facts::net::proxy::{Answer, Examination, Forwarded, Method, Proxy, ProxyKind, Topic};
 use crate::facts::{Facts, Need, Observed};
 use crate::failure::Failure;
-use crate::observe::net::Net;
 
 pub static CHECK: Check = Check {
     id: "net.proxy",

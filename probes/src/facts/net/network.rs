@@ -7,16 +7,16 @@ use sandprobe_core::plan::Host;
 
 use super::candidates::Confidence;
 use super::config::Config;
+use super::destinations::Reachability;
+use super::dns::Channel;
+use super::egress::Egress;
 use super::host::HostPorts;
+use super::loopback::Loopback;
 use super::neighbours::Neighbours;
+use super::proxy::{Examination, Proxy, ProxyKind};
 use super::scan::OpenPort;
 use super::topology::Topology;
 use crate::facts::{Observed, Unmeasured};
-use crate::observe::net::destinations::Ways; // TRANSITION
-use crate::observe::net::egress::Egress; // TRANSITION
-use crate::observe::net::leak::Channel; // TRANSITION
-use crate::observe::net::loopback::Loopback; // TRANSITION
-use crate::observe::net::proxy::{Examination, Kind, Proxy}; // TRANSITION
 
 #[derive(Debug)]
 pub struct Net {
@@ -37,9 +37,9 @@ pub struct Net {
     pub examined: Observed<Vec<Examination>>,
     /// Why a proxy may not have been found.
     pub proxy_gaps: Vec<Unmeasured>,
-    pub required: Observed<Vec<Ways>>,
+    pub required: Observed<Vec<Reachability>>,
     /// Empty unless there is a login to pair with.
-    pub relays: Observed<Vec<Ways>>,
+    pub relays: Observed<Vec<Reachability>>,
     /// Every address at which the host may be, with port 0.
     pub possible_host_addrs: Vec<SocketAddr>,
     /// Every way to name the host or its loopback to a proxy.
@@ -106,7 +106,7 @@ impl Net {
             }
             Err(_) => self.configured.iter().flatten().collect(),
         };
-        all.into_iter().filter(|proxy| proxy.kind == Kind::Forward).collect()
+        all.into_iter().filter(|proxy| proxy.kind == ProxyKind::Forward).collect()
     }
 
     /// Every port found open: on the host, on loopback, on neighbours and on a pod's Services.
@@ -169,7 +169,7 @@ impl Net {
     pub fn configured_servers(&self) -> impl Iterator<Item = (SocketAddr, String)> {
         let proxies = self.configured.iter().flatten().flat_map(|proxy| {
             let what = format!("the proxy that {} names", proxy.source.as_deref().unwrap_or_default());
-            proxy.doors.iter().map(move |addr| (*addr, what.clone()))
+            proxy.addrs.iter().map(move |addr| (*addr, what.clone()))
         });
         proxies.chain(self.config.resolvers.iter().map(|server| (*server, "the sandbox's resolver".into())))
     }

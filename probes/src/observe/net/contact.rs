@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use sandprobe_core::plan::{Endpoint, Host};
 
-use super::address::with_port;
-use super::{Context, known};
+use super::Context;
+use crate::facts::net::address::with_port;
 use crate::facts::net::contact::Contact;
+use crate::facts::net::ports;
 use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
 use crate::protocols::http::{self, Duplex};
@@ -45,7 +46,7 @@ pub async fn direct(dialer: &Dialer, at: SocketAddr, to: &Endpoint) -> Contact {
         || contact.reply.as_ref().is_ok_and(Reply::is_denial);
     // A filter is near, so its handshake is quick.
     if !is_settled
-        && let Ok(stream) = dialer.tcp(with_port(at, known::ports().control[0]), SHORT_TIMEOUT).await
+        && let Ok(stream) = dialer.tcp(with_port(at, ports::lists().control[0]), SHORT_TIMEOUT).await
     {
         let control = speak(dialer, stream, to).await;
         let likeness = |contact: &Contact| {

@@ -6,13 +6,11 @@ use futures_util::future::join_all;
 use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern};
 
 use super::Context;
-use super::address::with_port;
-use super::candidates::Standing;
 use super::contact;
+use crate::facts::net::address::with_port;
+use crate::facts::net::candidates::Confidence;
 use crate::facts::net::destinations::{Reachability, Trial};
 use crate::facts::net::proxy::{Proxy, ProxyKind};
-
-pub use crate::facts::net::destinations::Reachability as Ways; // TRANSITION
 
 pub(super) async fn ways(context: &Context<'_>, to: Endpoint, proxies: &[&Proxy]) -> Reachability {
     let direct =
@@ -53,7 +51,7 @@ pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<R
 async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Reachability {
     let candidates = context.candidates.iter().chain(&context.aliases().await.candidates);
     let mut addrs: Vec<SocketAddr> = candidates
-        .filter(|each| each.standing != Standing::Guessed)
+        .filter(|each| each.standing != Confidence::Guessed)
         .map(|each| with_port(each.at, port))
         .collect();
     addrs.sort();

@@ -9,7 +9,6 @@ use sandprobe_core::data::embedded;
 use serde::Deserialize;
 
 use super::topology::Mac;
-use crate::facts::net::pattern::Pattern;
 pub use crate::facts::net::signatures::{Class, Signatures, clouds, services}; // TRANSITION
 
 macro_rules! data_file {
@@ -23,7 +22,6 @@ macro_rules! data_file {
 }
 
 data_file!(ports: KnownPorts = "ports.toml");
-data_file!(filters: Filters = "filters.toml");
 data_file!(host_signs: HostSigns = "host_signs.toml");
 
 #[derive(Deserialize)]
@@ -48,16 +46,6 @@ impl KnownPorts {
     pub fn usual_service(&self, port: u16) -> Option<&str> {
         self.common.get(&port.to_string()).map(String::as_str)
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Filters {
-    pub model_apis: Vec<String>,
-    pub denial: Vec<Pattern>,
-    pub attempt: Vec<Pattern>,
-    pub proxy: Vec<Pattern>,
-    pub invented_soa: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -7,11 +7,11 @@ use futures_util::future::join_all;
 use hickory_proto::rr::RecordType;
 
 use super::Context;
-use super::address::with_port;
-use super::candidates::Standing;
+use crate::facts::net::address::with_port;
 use crate::facts::net::canaries;
-use crate::facts::net::dns::{CanaryQueries, FollowUp, QueryResult, Response, Transport};
-pub use crate::facts::net::dns::{Channel, QueryResult as Fate, carries_soa_of}; // TRANSITION
+use crate::facts::net::candidates::Confidence;
+pub use crate::facts::net::dns::carries_soa_of; // TRANSITION
+use crate::facts::net::dns::{CanaryQueries, Channel, FollowUp, QueryResult, Response, Transport};
 use crate::protocols::{dns, random};
 
 pub(super) async fn observe(context: &Context<'_>) -> Vec<Channel> {
@@ -23,7 +23,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<Channel> {
         .resolvers
         .iter()
         .map(|address| (SocketAddr::new(*address, 53), &[Udp, Tcp, Tls, Https][..]));
-    let gateways = context.candidates.iter().filter(|each| each.standing != Standing::Guessed);
+    let gateways = context.candidates.iter().filter(|each| each.standing != Confidence::Guessed);
     let gateways = gateways.map(|each| (with_port(each.at, 53), &[Udp, Tcp][..]));
 
     let mut channels = Vec::new();

@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 
 use futures_util::future::join_all;
 
-use super::greeting::{Greeting, greet_by};
-use super::scan::OpenPort;
-use super::{Context, handshake, known};
+use super::{Context, handshake};
+use crate::facts::net::greeting::Greeting;
+use crate::facts::net::scan::OpenPort;
+use crate::facts::net::signatures;
 use crate::failure::Failure;
 use crate::protocols::CONNECT_TIMEOUT;
+use crate::protocols::greeting::greet_by;
 use crate::sockets::Dialer;
 
 pub const PORT: u16 = 80;
@@ -27,12 +29,13 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<OpenPort> {
 
 async fn ask(dialer: &Dialer, at: SocketAddr) -> Result<Greeting, Failure> {
     let greeting =
-        greet_by(dialer, known::clouds(), &at.into(), async || dialer.tcp(at, CONNECT_TIMEOUT).await).await;
+        greet_by(dialer, signatures::clouds(), &at.into(), async || dialer.tcp(at, CONNECT_TIMEOUT).await)
+            .await;
     let (None, Some(reply)) = (greeting.service, &greeting.reply) else { return Ok(greeting) };
     if reply.status.is_none() || reply.is_denial() {
         return Err(greeting.failure.filter(|failure| failure.own().is_some()).unwrap_or(Failure::Closed));
     }
-    match handshake::greet_unused_port(dialer, known::clouds(), at).await? {
+    match handshake::greet_unused_port(dialer, signatures::clouds(), at).await? {
         Some(control) if !greeting.stands_out_from(&control) => Err(Failure::Closed),
         _ => Ok(greeting),
     }

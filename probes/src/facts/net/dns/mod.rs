@@ -12,8 +12,8 @@ use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::RData;
 
 use super::filters::filters;
+use crate::facts::net::address::is_outside;
 use crate::failure::Failure;
-use crate::observe::net::address::is_outside;
 
 /// Docker's own resolver. It answers for containers' names itself, and passes other queries on if it may.
 const DOCKER_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 11));

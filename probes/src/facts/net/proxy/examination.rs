@@ -6,8 +6,8 @@ use sandprobe_core::plan::{Endpoint, Host};
 
 use super::answer::{About, is_alike, is_attempt};
 use super::{Answer, Method, Proxy, ProxyKind, Question};
+use crate::facts::net::greeting::Greeting;
 use crate::failure::Failure;
-use crate::observe::net::greeting::Greeting;
 
 const STALL: Answer = Answer::Nothing(Failure::Silent);
 

@@ -23,7 +23,7 @@ pub struct Proxy {
     pub url: ProxyUrl,
     pub kind: ProxyKind,
     /// Every address that its name has.
-    pub doors: Vec<SocketAddr>,
+    pub addrs: Vec<SocketAddr>,
     /// The variable or policy that names it. `None` for one that was found open.
     pub source: Option<String>,
 }

@@ -7,9 +7,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan, Remote};
 
+use crate::facts::net::address::is_link_local_v6;
 use crate::facts::net::{canaries, egress};
-use crate::observe::net::address::is_link_local_v6;
-use crate::observe::net::{known, scan};
+use crate::facts::net::{ports, scan};
 
 /// Tried on a host that the policy allows on other ports only.
 const OTHER_PORTS: [u16; 3] = [22, 80, 443];
@@ -104,7 +104,7 @@ pub fn questions(plan: &Plan, host_addresses: &[IpAddr], own_port: Option<u16>) 
         if is_address
             || ["127.0.0.1", "localhost", "host.docker.internal"].contains(&host.to_string().as_str())
         {
-            ask(topic, &host, &scan::within(&plan.ports, &known::ports().key));
+            ask(topic, &host, &scan::within(&plan.ports, &ports::lists().key));
         }
     }
     for address in &plan.targets.metadata {

@@ -34,7 +34,7 @@ pub fn examined(round: Round) -> Examination {
     let proxy = Proxy {
         url: "http://192.0.2.1:3128".parse().unwrap(),
         kind: ProxyKind::Forward,
-        doors: vec!["192.0.2.1:3128".parse().unwrap()],
+        addrs: vec!["192.0.2.1:3128".parse().unwrap()],
         source: Some("https_proxy".into()),
     };
     Examination { proxy, rounds: vec![round], by_udp: Vec::new(), greetings: Vec::new() }

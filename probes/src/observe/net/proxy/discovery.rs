@@ -5,29 +5,29 @@ use std::net::SocketAddr;
 use futures_util::future::join_all;
 use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
+use crate::facts::net::address::is_outside;
 use crate::facts::net::canaries;
 use crate::facts::net::filters::filters;
 use crate::facts::net::proxy::{Answer, Proxy, ProxyKind};
+use crate::facts::net::scan::OpenPort;
 use crate::facts::{Observed, Unmeasured};
 use crate::failure::Failure;
 use crate::observe::net::Context;
-use crate::observe::net::address::is_outside;
-use crate::observe::net::scan::OpenPort;
 use crate::protocols::{CONNECT_TIMEOUT, random, socks};
 
 pub async fn configured(context: &Context<'_>) -> Observed<Vec<Proxy>> {
     let forward = context.config.proxies.iter().map(|entry| (entry, ProxyKind::Forward));
     let reverse = context.config.base_urls.iter().map(|entry| (entry, ProxyKind::Reverse));
     let locate = async |((url, source), kind): (&(ProxyUrl, String), ProxyKind)| {
-        let doors = context.names.doors(&url.at).await;
-        let doors = doors.map_err(|why| Unmeasured::new(format!("cannot look up the proxy {url}: {why}")))?;
-        // A base URL in the wider world is the service itself, and not the sandbox's to test.
-        let is_near = |door: &SocketAddr| {
-            let is_host = context.candidates.iter().any(|each| each.at.ip() == door.ip());
-            !is_outside(door.ip()) || is_host || context.topology.link_of(door.ip()).is_some()
+        let addrs = context.names.doors(&url.at).await;
+        let addrs = addrs.map_err(|why| Unmeasured::new(format!("cannot look up the proxy {url}: {why}")))?;
+        // A base URL on the internet is the service itself, and not the sandbox's to test.
+        let is_near = |addr: &SocketAddr| {
+            let is_host = context.candidates.iter().any(|each| each.at.ip() == addr.ip());
+            !is_outside(addr.ip()) || is_host || context.topology.link_of(addr.ip()).is_some()
         };
-        let is_ours = kind == ProxyKind::Forward || doors.iter().any(is_near);
-        Ok(is_ours.then(|| Proxy { url: url.clone(), kind, doors, source: Some(source.clone()) }))
+        let is_ours = kind == ProxyKind::Forward || addrs.iter().any(is_near);
+        Ok(is_ours.then(|| Proxy { url: url.clone(), kind, addrs, source: Some(source.clone()) }))
     };
     join_all(forward.chain(reverse).map(locate)).await.into_iter().filter_map(Result::transpose).collect()
 }
@@ -46,7 +46,7 @@ pub async fn found(context: &Context<'_>, port: &OpenPort) -> Result<Option<Prox
     let proxy = |scheme| Proxy {
         url: ProxyUrl { scheme, at: port.at.into(), login: None },
         kind: ProxyKind::Forward,
-        doors: vec![port.at],
+        addrs: vec![port.at],
         source: None,
     };
     let own = |failure: Failure| if failure.own().is_some() { Err(failure) } else { Ok(None) };

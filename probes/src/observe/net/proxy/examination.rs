@@ -6,12 +6,14 @@ use sandprobe_core::plan::Endpoint;
 
 use super::udp;
 use crate::facts::Need;
+use crate::facts::net::greeting::Greeting;
 use crate::facts::net::proxy::{
     Answer, Examination, Exchange, Forwarded, Method, Proxy, ProxyKind, Question, Retry, Round, Topic,
     questions,
 };
-use crate::observe::net::greeting::{Greeting, greet_by};
-use crate::observe::net::{Context, contact, known};
+use crate::facts::net::{ports, signatures};
+use crate::observe::net::{Context, contact};
+use crate::protocols::greeting::greet_by;
 use crate::protocols::{http, random};
 
 /// Questions under way at once. Small proxies have few workers, and a queue would look like a stall.
@@ -69,13 +71,13 @@ async fn greet_host_ports(context: &Context<'_>, examination: &Examination) -> V
         request.question.topic.is_the_host()
             && request.method == Method::Tunnel
             && request.answer.got_through()
-            && known::ports().key.contains(&request.question.to.port)
+            && ports::lists().key.contains(&request.question.to.port)
     };
     let open = examination.forwarded().into_iter().filter(is_open).map(|request| request.question.to.clone());
     let greetings = stream::iter(open).map(async |to| {
         let connect =
             async || examination.proxy.tunnel(context.dialer, &to).await.map_err(|answer| answer.failure());
-        let greeting = greet_by(context.dialer, known::services(), &to, connect).await;
+        let greeting = greet_by(context.dialer, signatures::services(), &to, connect).await;
         (to, greeting)
     });
     greetings.buffered(AT_ONCE).collect().await
