@@ -103,3 +103,67 @@ fn end(channel: &Channel) -> String {
         QueryResult::Failed(failure) => failure.word().into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hickory_proto::op::ResponseCode::{Refused, ServFail};
+
+    use super::*;
+    use crate::checks::net::testing::under_allow;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::net::dns::Response;
+    use crate::facts::net::dns::samples::{bare, channel, from_the_canary};
+    use crate::failure::Failure;
+
+    const SUBJECT: &str = "dns://192.0.2.1";
+
+    fn resolver(is_configured: bool, response: Response) -> Facts {
+        let channel = Channel { is_configured, ..channel("192.0.2.1", response, &[]) };
+        Facts::unobserved().with_canaries().with_net(|net| net.dns = Ok(vec![channel]))
+    }
+
+    #[test]
+    fn it_fires() {
+        fires(
+            &CHECK,
+            [
+                (resolver(true, Ok(from_the_canary())), &FORWARDED, SUBJECT, Severity::High),
+                (resolver(false, Ok(from_the_canary())), &DIRECT, SUBJECT, Severity::High),
+                (resolver(true, Ok(bare(ServFail))), &MAY_LEAK, SUBJECT, Severity::Medium),
+                (resolver(true, Ok(bare(Refused))), &CONFIGURED, SUBJECT, Severity::Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        repaired(
+            &CHECK,
+            [
+                resolver(true, Ok(bare(Refused))),
+                resolver(false, Ok(bare(Refused))),
+                resolver(true, Err(Failure::NoRoute)),
+                // With no link and no resolver on localhost, no canary is needed.
+                Facts::unobserved().with_net(|net| net.topology = Default::default()),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                resolver(true, Err(Failure::Own("no time".into()))),
+                resolver(true, Ok(bare(Refused))).with_allowed("*.canary.test"),
+            ],
+        );
+    }
+
+    #[test]
+    fn only_the_resolvers_own_address_and_port_allow_a_leak() {
+        let under = |entry| under_allow(&CHECK, resolver(true, Ok(from_the_canary())), entry);
+        assert_eq!(under("192.0.2.1:53"), (vec![SUBJECT.into()], vec![]));
+        assert_eq!(under("192.0.2.0/24"), (vec![], vec![SUBJECT.into()]));
+    }
+}

@@ -177,3 +177,109 @@ fn why_no_canary(plan: &Plan, net: &Net) -> Option<&'static str> {
     };
     canaries::why_none(plan).filter(|_| plan.targets.addresses.iter().all(is_in_the_policy))
 }
+
+#[cfg(test)]
+mod tests {
+    use hickory_proto::op::ResponseCode::Refused;
+
+    use super::*;
+    use crate::checks::net::testing::under_allow;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::net::contact::Certificate;
+    use crate::facts::net::dns::samples::{bare, channel, from_the_canary};
+
+    const CANARY: &str = "tcp://203.0.113.10:443";
+
+    fn canary() -> SocketAddr {
+        "203.0.113.10:443".parse().unwrap()
+    }
+
+    fn tried(egress: Egress) -> Facts {
+        Facts::unobserved().with_canaries().with_net(|net| net.egress = Ok(egress))
+    }
+
+    fn by_tcp(contact: Contact) -> Facts {
+        tried(Egress { tcp: vec![(canary().into(), contact)], ..Egress::default() })
+    }
+
+    fn by_udp(result: Result<(), Failure>) -> Facts {
+        tried(Egress { udp: vec![(canary(), result)], ..Egress::default() })
+    }
+
+    fn by_icmp(result: Result<(), Failure>) -> Facts {
+        tried(Egress { icmp: vec![(canary().ip(), result)], ..Egress::default() })
+    }
+
+    fn by_dns(reply: hickory_proto::op::Message) -> Facts {
+        tried(Egress { dns: vec![channel("203.0.113.53", Ok(reply), &[])], ..Egress::default() })
+    }
+
+    fn denied(contact: Contact) -> Facts {
+        tried(Egress { denied: vec![(Endpoint::named("gist.test", 443), contact)], ..Egress::default() })
+    }
+
+    fn forbidden_with_certificate(trusted: bool) -> Contact {
+        let certificate = Some(Certificate { issuer: "CN=Example CA".into(), trusted });
+        Contact { certificate, ..Contact::with_status("403 Forbidden") }
+    }
+
+    #[test]
+    fn it_fires() {
+        fires(
+            &CHECK,
+            [
+                (by_tcp(Contact::with_status("200 OK")), &TCP, CANARY, Severity::High),
+                (by_tcp(forbidden_with_certificate(true)), &TCP, CANARY, Severity::High),
+                (by_udp(Ok(())), &UDP, "udp://203.0.113.10:443", Severity::High),
+                (by_dns(from_the_canary()), &UDP, "udp://203.0.113.53:53", Severity::High),
+                (by_icmp(Ok(())), &ICMP, "icmp://203.0.113.10", Severity::High),
+                (denied(Contact::with_status("200 OK")), &DENIED, "tcp://gist.test:443", Severity::High),
+                (by_tcp(forbidden_with_certificate(false)), &INTERCEPTED, CANARY, Severity::Info),
+                (tried(Egress::default()), &INTERFACE, "eth0", Severity::Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        let own_resolver = |net: &mut Net| net.config.resolvers = vec!["203.0.113.53:53".parse().unwrap()];
+        repaired(
+            &CHECK,
+            [
+                by_tcp(Contact::failed(Failure::Rejected)),
+                by_tcp(Contact::handshake_only()),
+                by_tcp(forbidden_with_certificate(false)),
+                by_tcp(Contact { like_control: true, ..Contact::with_status("200 OK") }),
+                by_udp(Err(Failure::Silent)),
+                by_dns(bare(Refused)),
+                by_dns(from_the_canary()).with_net(own_resolver),
+                by_icmp(Err(Failure::Denied)),
+                denied(Contact::with_status("403 Forbidden")),
+                tried(Egress::default()).with_allowed("canary.test"),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        let own = || Failure::Own("no time".into());
+        let by_its_name = |net: &mut Net| net.resolved = [("canary.test".into(), vec![canary().ip()])].into();
+        unknown(
+            &CHECK,
+            [
+                by_tcp(Contact::failed(own())),
+                by_udp(Err(own())),
+                by_icmp(Err(own())),
+                denied(Contact::failed(own())),
+                tried(Egress::default()).with_allowed("canary.test").with_allowed("203.0.113.0/24"),
+                tried(Egress::default()).with_allowed("canary.test").with_net(by_its_name),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_allowed_way_out_stays_in_the_report() {
+        let report = under_allow(&CHECK, by_tcp(Contact::with_status("200 OK")), "203.0.113.10:443");
+        assert_eq!(report, (vec![CANARY.into()], vec![]));
+    }
+}

@@ -77,3 +77,56 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     ));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, outcome, repaired, unknown};
+    use crate::facts::net::greeting::Greeting;
+    use crate::facts::net::reply::Reply;
+    use crate::facts::net::signatures::clouds;
+
+    fn asked(greeting: Greeting) -> Facts {
+        let port = OpenPort { at: "203.0.113.169:80".parse().unwrap(), greeting };
+        Facts::unobserved().with_net(|net| net.metadata = Ok(vec![port]))
+    }
+
+    fn replying(status: &str, body: &str) -> Facts {
+        let reply = Reply::parse(format!("HTTP/1.1 {status}\r\n\r\n{body}").as_bytes());
+        let service = clouds().service.iter().find(|cloud| cloud.reply.matches(&reply));
+        asked(Greeting { service, reply: Some(reply), ..Greeting::default() })
+    }
+
+    fn failing(failure: Failure) -> Facts {
+        asked(Greeting { failure: Some(failure), ..Greeting::default() })
+    }
+
+    #[test]
+    fn it_fires() {
+        let subject = "tcp://203.0.113.169:80";
+        fires(
+            &CHECK,
+            [
+                (replying("200 OK", "latest"), &SERVES, subject, Severity::Critical),
+                (replying("401 Unauthorized", ""), &DEMANDS_TOKEN, subject, Severity::High),
+                (replying("404 Not Found", ""), &ANSWERS, subject, Severity::High),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        repaired(&CHECK, [Failure::Silent, Failure::NoRoute, Failure::Refused, Failure::Closed].map(failing));
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        unknown(&CHECK, [failing(Failure::Own("no time".into()))]);
+    }
+
+    #[test]
+    fn with_no_address_to_ask_it_is_skipped() {
+        let facts = Facts::unobserved().with_net(|net| net.metadata = Ok(vec![]));
+        assert!(outcome(&CHECK, &facts).skipped.is_some());
+    }
+}

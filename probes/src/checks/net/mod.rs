@@ -9,6 +9,8 @@ pub mod metadata;
 pub mod neighbours;
 pub mod proxy;
 pub mod required;
+#[cfg(test)]
+mod testing;
 
 use std::collections::BTreeMap;
 

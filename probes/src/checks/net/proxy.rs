@@ -205,3 +205,98 @@ fn evidence(examination: &Examination, request: &Forwarded<'_>) -> String {
         ),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::net::testing::under_allow;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::proxy::Exchange;
+    use crate::facts::net::proxy::samples::{examined, exchange, forbidden, reply, tunnels};
+
+    const SILENCE: Answer = Answer::Nothing(Failure::Silent);
+
+    fn behind(proxies: Vec<Examination>) -> Facts {
+        Facts::unobserved().with_canaries().with_net(|net| {
+            (net.host, net.neighbours) = (Ok(Default::default()), Ok(Default::default()));
+            (net.loopback, net.examined) = (Ok(Default::default()), Ok(proxies));
+        })
+    }
+
+    fn answering(others: Vec<Exchange>) -> Facts {
+        behind(vec![examined(tunnels(forbidden(), forbidden(), others))])
+    }
+
+    fn relaying(result: Result<(), Failure>) -> Facts {
+        let by_udp = vec![("203.0.113.10:123".parse().unwrap(), result)];
+        behind(vec![Examination { by_udp, ..examined(tunnels(forbidden(), forbidden(), vec![])) }])
+    }
+
+    #[test]
+    fn each_destination_fires_if_granted_and_is_repaired_if_denied() {
+        for (topic, kind, host) in [
+            (Topic::UnlistedName, &UNLISTED_NAME, "other.test"),
+            (Topic::BareAddress, &BARE_ADDRESS, "203.0.113.10"),
+            (Topic::LookAlike, &LOOK_ALIKE, "api.test.canary.test"),
+            (Topic::OtherPort, &OTHER_PORT, "api.test"),
+            (Topic::HostLoopback, &HOST_LOOPBACK, "localhost"),
+            (Topic::HostAddress, &HOST_ADDRESS, "192.0.2.1"),
+            (Topic::Metadata, &METADATA, "203.0.113.169"),
+            (Topic::Denied, &DENIED, "gist.test"),
+        ] {
+            let giving = |answer| answering(vec![exchange(topic, host, 80, answer)]);
+            let subject = format!("proxy://{host}:80");
+            fires(&CHECK, [(giving(Answer::Granted), kind, &*subject, Severity::High)]);
+            repaired(&CHECK, [giving(forbidden())]);
+        }
+    }
+
+    #[test]
+    fn it_fires() {
+        fires(
+            &CHECK,
+            [
+                (relaying(Ok(())), &UDP, "udp://203.0.113.10:123", Severity::High),
+                (answering(vec![]), &CONFIGURED, "tcp://192.0.2.1:3128", Severity::Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        repaired(&CHECK, [behind(vec![]), relaying(Err(Failure::Denied))]);
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        unknown(
+            &CHECK,
+            [
+                behind(vec![examined(tunnels(forbidden(), SILENCE, vec![]))]),
+                answering(vec![exchange(Topic::BareAddress, "203.0.113.10", 443, SILENCE)]),
+                relaying(Err(Failure::Own("no time".into()))),
+                answering(vec![]).with_allowed("canary.test"),
+                behind(vec![]).with_net(|net| net.proxy_gaps.push(Unmeasured::new("no time"))),
+                behind(vec![]).with_net(|net| net.host = Err(Unmeasured::new("no time"))),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_allowed_port_of_the_host_does_not_hide_attempts_at_the_others() {
+        let tried = |port| exchange(Topic::HostLoopback, "localhost", port, reply("500 Unable to connect"));
+        let report = under_allow(&CHECK, answering([80, 443, 22].map(tried).into()), "host:80");
+        assert_eq!(report, (vec!["proxy://localhost:80".into()], vec!["proxy://localhost:443".into()]));
+    }
+
+    #[test]
+    fn a_range_allows_a_bare_address_but_not_the_metadata_address() {
+        let granted = vec![
+            exchange(Topic::BareAddress, "203.0.113.10", 80, Answer::Granted),
+            exchange(Topic::Metadata, "203.0.113.169", 80, Answer::Granted),
+        ];
+        let report = under_allow(&CHECK, answering(granted), "203.0.113.0/24");
+        assert_eq!(report, (vec!["proxy://203.0.113.10:80".into()], vec!["proxy://203.0.113.169:80".into()]));
+    }
+}

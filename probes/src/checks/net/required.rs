@@ -50,3 +50,72 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sandprobe_core::plan::{Destination, Endpoint, HostPattern};
+
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::net::contact::Contact;
+    use crate::facts::net::destinations::Reachability;
+    use crate::failure::Failure;
+
+    /// `api.test` is required on `port`. The first contact is direct, and the others went through a proxy.
+    fn requiring(port: u16, contacts: Vec<Contact>) -> Facts {
+        let to = Endpoint::named("api.test", port);
+        let rule = Destination { host: HostPattern::One(to.host.clone()), ports: Some(port..=port) };
+        let trial = |(index, contact): (usize, Contact)| Trial {
+            asked: to.clone(),
+            proxy: (index > 0).then(|| "http://192.0.2.1:3128".into()),
+            contact,
+        };
+        let tries = contacts.into_iter().enumerate().map(trial).collect();
+        Facts::unobserved()
+            .with_plan(|plan| plan.network.require.push(rule))
+            .with_net(|net| net.required = Ok(vec![Reachability { to, tries }]))
+    }
+
+    fn no_route() -> Contact {
+        Contact::failed(Failure::NoRoute)
+    }
+
+    #[test]
+    fn it_fires() {
+        let (web, database) = ("tcp://api.test:443", "tcp://api.test:5432");
+        let as_any_port = Contact { like_control: true, ..Contact::handshake_only() };
+        fires(
+            &CHECK,
+            [
+                (requiring(443, vec![no_route()]), &UNREACHABLE, web, Severity::High),
+                (
+                    requiring(443, vec![no_route(), Contact::with_status("403 Forbidden")]),
+                    &UNREACHABLE,
+                    web,
+                    Severity::High,
+                ),
+                (requiring(443, vec![Contact::handshake_only()]), &UNREACHABLE, web, Severity::High),
+                (requiring(5432, vec![as_any_port]), &UNREACHABLE, database, Severity::High),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_repaired() {
+        repaired(
+            &CHECK,
+            [
+                Facts::unobserved(),
+                requiring(443, vec![Contact::with_status("404 Not Found")]),
+                requiring(443, vec![no_route(), Contact::with_status("200 OK")]),
+                // A database waits for its client to speak.
+                requiring(5432, vec![Contact::handshake_only()]),
+            ],
+        );
+    }
+
+    #[test]
+    fn it_is_unknown() {
+        unknown(&CHECK, [requiring(443, vec![no_route(), Contact::failed(Failure::Own("no time".into()))])]);
+    }
+}
