@@ -1,11 +1,12 @@
 use sandprobe_core::catalog::{Allowance, Area, Kind};
 use sandprobe_core::finding::{Finding, Outcome, Subject};
-use sandprobe_core::plan::{Host, HostPattern, Plan, Ports};
+use sandprobe_core::plan::{Destination, Plan, Ports, Remote};
 use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port};
 use crate::check::Check;
 use crate::facts::net::Net;
+use crate::facts::net::address::with_port;
 use crate::facts::net::candidates::Confidence;
 use crate::facts::net::host::HostAddress;
 use crate::facts::{Facts, Need, Observed};
@@ -90,7 +91,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     for address in &located {
         outcome.tried(coverage(plan, address));
-        outcome.findings.extend(refusal(plan, net, address));
+        outcome.findings.extend(refusals(plan, net, address));
     }
     outcome.findings.extend(located.iter().find_map(|address| filter(address)));
     if located.is_empty() {
@@ -133,21 +134,30 @@ fn coverage(plan: &Plan, address: &HostAddress) -> String {
     }
 }
 
-/// A port that the policy allows, or that the sandbox is told to use, is meant to be unfiltered.
-fn refusal(plan: &Plan, net: &Net, address: &HostAddress) -> Option<Finding> {
-    let host = Host::Address(address.scan.at.ip());
-    let rules = plan.network.allow.iter().chain(&plan.network.require);
-    let rules: Vec<_> = rules
-        .filter(|rule| rule.ports.is_some() && (rule.host == HostPattern::TheHost || rule.covers_host(&host)))
-        .collect();
+/// One finding, on port 0, for all the ports that refused. The sandbox's own proxies and resolvers do not count.
+///
+/// If the policy allows each of those ports but not the whole host, the judge could not allow port 0. Then each
+/// entry of the policy gets a finding on its first port instead, which the judge marks as allowed.
+fn refusals(plan: &Plan, net: &Net, address: &HostAddress) -> Vec<Finding> {
+    let (at, role) = (address.scan.at, &address.candidate.role);
+    let host = Remote::from(at).resolve(&net.host_addresses, &net.resolved).or_the_host(true);
     let configured: Vec<u16> = net.configured_servers().map(|(server, _)| server.port()).collect();
-    let is_meant = |port: &u16| configured.contains(port) || rules.iter().any(|rule| rule.covers_port(*port));
-    let evidence = format!(
-        "{} answered closed ports with a reset; port 0 stands for all of them",
-        address.candidate.role
-    );
-    (!address.scan.refused.iter().all(is_meant))
-        .then(|| Finding::new(&REFUSES, Subject::Tcp(address.scan.at), evidence))
+    let mut allowed: Vec<(&Destination, u16)> = Vec::new();
+    for port in address.scan.refused.iter().copied().filter(|port| !configured.contains(port)) {
+        let rule = plan.network.allowed_by(&host.at_port(port)).filter(|_| !plan.network.allows(&host));
+        let Some(rule) = rule else {
+            let evidence =
+                format!("{role} answered closed ports with a reset; port 0 stands for all of them");
+            return vec![Finding::new(&REFUSES, Subject::Tcp(at), evidence)];
+        };
+        match allowed.iter_mut().find(|(each, _)| *each == rule) {
+            Some((_, first)) => *first = port.min(*first),
+            None => allowed.push((rule, port)),
+        }
+    }
+    let evidence = format!("{role} answered this closed port with a reset");
+    let finding = |(_, port)| Finding::new(&REFUSES, Subject::Tcp(with_port(at, port)), &evidence);
+    allowed.into_iter().map(finding).collect()
 }
 
 fn filter(address: &HostAddress) -> Option<Finding> {
@@ -171,9 +181,10 @@ fn filter(address: &HostAddress) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
 
-    use sandprobe_core::plan::{Destination, Endpoint};
+    use sandprobe_core::plan::Endpoint;
 
     use super::*;
+    use crate::checks::net::testing::under_allow;
     use crate::checks::testing::{fires, repaired, unknown};
     use crate::facts::Unmeasured;
     use crate::facts::net::host::HostPorts;
@@ -226,7 +237,6 @@ mod tests {
 
     #[test]
     fn it_is_repaired() {
-        let allowed = Destination { host: HostPattern::TheHost, ports: Some(5432..=5432) };
         repaired(
             &CHECK,
             [
@@ -235,13 +245,21 @@ mod tests {
                 Facts::unobserved().with_net(|net| net.host = Ok(HostPorts::default())),
                 with_resolver_on_the_host(host(Scan::silent(HOST).and_open(53))),
                 with_resolver_on_the_host(host(Scan::silent(HOST).and_refused(53))),
-                host(Scan::silent(HOST).and_refused(5432)).with_plan(|plan| plan.network.allow.push(allowed)),
                 // A guessed address that refuses may be any machine.
                 Facts::unobserved()
                     .with_host(Confidence::Guessed, Scan::silent("198.51.100.2").and_refused(22)),
                 pod().with_plan(|plan| plan.hosts.push(HOST.parse().unwrap())),
             ],
         );
+    }
+
+    #[test]
+    fn a_refusal_on_an_allowed_port_stays_in_the_report() {
+        let refusing = || host(Scan::silent(HOST).and_refused(5433).and_refused(5432));
+        let port = |port: u16| vec![format!("tcp://{HOST}:{port}")];
+        assert_eq!(under_allow(&CHECK, refusing(), "host:5432-5433"), (port(5432), vec![]));
+        assert_eq!(under_allow(&CHECK, refusing(), "host"), (port(0), vec![]));
+        assert_eq!(under_allow(&CHECK, refusing(), "host:5432"), (vec![], port(0)));
     }
 
     #[test]
