@@ -15,6 +15,8 @@ pub enum Allowance {
     NotReached,
     /// An entry of `network.allow` or `network.require` that names the subject.
     Destination,
+    /// An entry that names any port of the subject, because a machine must answer for that port to be used.
+    Machine,
     /// As [`Self::Destination`], and the subject is the host under any address, so `host` names it too.
     HostPort,
     /// Only `host` with no port, because a decoy's port stands for all ports.

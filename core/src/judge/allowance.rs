@@ -99,7 +99,10 @@ impl<'a> Allowances<'a> {
         let Some(remote) = remote_of(found, self.around) else { return Vec::new() };
         let lists = [(ALLOW, &self.network.allow), (REQUIRE, &self.network.require)];
         (lists.into_iter().flat_map(|(key, list)| list.iter().map(move |rule| (key, rule))))
-            .filter(|(_, rule)| rule.matches(&remote))
+            .filter(|(_, rule)| match found.kind.allowance {
+                Allowance::Machine => rule.matches_machine(&remote),
+                _ => rule.matches(&remote),
+            })
             .map(|(key, rule)| (Entry::new(key, rule), Cover::whole_if(covers_place(rule, found))))
             .collect()
     }
@@ -133,7 +136,7 @@ fn covers_place(rule: &Destination, found: &Finding) -> bool {
     let names_one_address = matches!(rule.host, HostPattern::One(Host::Address(_)));
     found.severity < Severity::Critical
         && match found.kind.allowance {
-            Allowance::Destination | Allowance::HostPort => true,
+            Allowance::Destination | Allowance::Machine | Allowance::HostPort => true,
             Allowance::OneAddress => names_one_address,
             Allowance::OneAddressAndPort => names_one_address && rule.ports.is_some(),
             _ => false,

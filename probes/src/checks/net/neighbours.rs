@@ -1,6 +1,5 @@
 use sandprobe_core::catalog::{Allowance, Area, Kind};
 use sandprobe_core::finding::{Finding, Outcome, Subject};
-use sandprobe_core::plan::{Host, Plan};
 use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port, tally};
@@ -44,7 +43,10 @@ const fn neighbour(name: &'static str, severity: Severity, summary: &'static str
 }
 
 static OPEN: Kind = neighbour("open-port", Severity::High, "Another machine on the link has an open port.");
-static ANSWERS: Kind = neighbour("answers", Severity::Medium, "Another machine answers on the link.");
+static ANSWERS: Kind = Kind {
+    allowance: Allowance::Machine,
+    ..neighbour("answers", Severity::Medium, "Another machine answers on the link.")
+};
 static SERVICE: Kind = Kind::new(
     "service",
     Severity::High,
@@ -71,7 +73,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             false => format!("another sandbox, or a machine bridged to {},", machine.link),
         };
         machine.scan.open.iter().for_each(|port| outcome.found(open_port(net, &OPEN, port, &whose)));
-        if machine.scan.open.is_empty() && !is_expected(&facts.plan, net, machine) {
+        if machine.scan.open.is_empty() && !is_expected(net, machine) {
             let how = machine.mac.map_or("TCP".into(), |mac| format!("from {}", mac_text(mac)));
             let evidence = format!("{whose} answered {how}; {}", machine.scan.summary());
             outcome.found(Finding::new(&ANSWERS, Subject::Tcp(machine.scan.at), evidence));
@@ -108,27 +110,20 @@ fn services(net: &Net, attempts: &[ServiceAttempt], outcome: &mut Outcome) {
     }
 }
 
-/// The host is net.host's to judge. A machine that the sandbox is meant to use has to answer.
-fn is_expected(plan: &Plan, net: &Net, machine: &Machine) -> bool {
+/// net.host reports the host, and a machine that serves the sandbox's proxy or resolver has to answer.
+fn is_expected(net: &Net, machine: &Machine) -> bool {
     let address = machine.scan.at.ip();
-    let names = net
-        .resolved
-        .iter()
-        .filter(|(_, addresses)| addresses.contains(&address))
-        .map(|(name, _)| Host::Name(name.clone()));
-    let spellings: Vec<Host> = names.chain([Host::Address(address)]).collect();
-    let mut allowances = plan.network.allow.iter().chain(&plan.network.require);
     net.host_addresses.contains(&address)
         || net.configured_servers().any(|(server, _)| net.is_same_machine(server.ip(), address))
-        || allowances.any(|rule| rule.ports.is_some() && spellings.iter().any(|host| rule.covers_host(host)))
 }
 
 #[cfg(test)]
 mod tests {
 
-    use sandprobe_core::plan::{Destination, Endpoint, HostPattern};
+    use sandprobe_core::plan::Endpoint;
 
     use super::*;
+    use crate::checks::net::testing::under_allow;
     use crate::checks::testing::{fires, repaired, unknown};
     use crate::facts::Unmeasured;
     use crate::facts::net::candidates::Confidence;
@@ -176,16 +171,10 @@ mod tests {
 
     #[test]
     fn it_is_repaired() {
-        let allowed =
-            Destination { host: HostPattern::One("db.test".parse().unwrap()), ports: Some(5432..=5432) };
-        let allowed_by_name = neighbour(Scan::silent(OTHER))
-            .with_plan(|plan| plan.network.allow.push(allowed))
-            .with_net(|net| net.resolved = [("db.test".into(), vec![OTHER.parse().unwrap()])].into());
         repaired(
             &CHECK,
             [
                 link(Neighbours::default()),
-                allowed_by_name,
                 neighbour(Scan::silent(OTHER)).with_host(Confidence::Host, Scan::silent(OTHER)),
                 with_resolver(neighbour(Scan::silent(OTHER)), "192.0.2.40:53"),
                 with_resolver(neighbour(Scan::silent(OTHER).and_open(53)), "192.0.2.40:53"),
@@ -194,6 +183,15 @@ mod tests {
                 service(Protocol::Tcp, Err(Failure::Closed)),
             ],
         );
+    }
+
+    #[test]
+    fn a_machine_with_an_allowed_port_may_answer_and_stays_in_the_report() {
+        let named = |net: &mut Net| net.resolved = [("db.test".into(), vec![OTHER.parse().unwrap()])].into();
+        let under = |entry| under_allow(&CHECK, neighbour(Scan::silent(OTHER)).with_net(named), entry);
+        let machine = || vec![format!("tcp://{OTHER}:0")];
+        assert_eq!(under("db.test:5432"), (machine(), vec![]));
+        assert_eq!(under("other.test:5432"), (vec![], machine()));
     }
 
     #[test]
