@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use sandprobe_core::catalog::Kind;
 use sandprobe_core::finding::{Finding, Outcome, Subject};
 
-use crate::observe::net::greeting::Greeting;
+use crate::facts::net::greeting::Greeting;
 use crate::observe::net::{Net, known};
-use crate::observe::system::Holder;
+use crate::facts::net::owner::Holder;
 
 pub struct Answering {
     subject: Subject,

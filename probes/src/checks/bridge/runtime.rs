@@ -6,7 +6,8 @@ use super::ports;
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::known;
-use crate::observe::unix::{Access, Class, UnixSocket};
+use crate::facts::unix::{Access, UnixSocket};
+use crate::facts::net::signatures::Class;
 
 pub static CHECK: Check = Check {
     id: "bridge.runtime",

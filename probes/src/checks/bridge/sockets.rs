@@ -4,7 +4,8 @@ use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::unix::{Access, Class, UnixSocket};
+use crate::facts::unix::{Access, UnixSocket};
+use crate::facts::net::signatures::Class;
 
 pub static CHECK: Check = Check {
     id: "bridge.sockets",

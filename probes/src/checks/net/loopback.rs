@@ -9,8 +9,8 @@ use crate::check::Check;
 use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::Net;
 use crate::observe::net::address::with_port;
-use crate::observe::net::loopback::LocalPort;
-use crate::observe::system::Holder;
+use crate::facts::net::loopback::LocalPort;
+use crate::facts::net::owner::Holder;
 
 pub static CHECK: Check = Check {
     id: "net.loopback",

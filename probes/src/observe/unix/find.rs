@@ -24,7 +24,7 @@ type Named = (&'static Service, String);
 
 /// A socket that exists, and all that can be known of it without connecting.
 #[derive(Clone, Debug)]
-pub(super) struct Found {
+pub(super) struct FoundSocket {
     pub subject: Subject,
     pub named: Option<Named>,
     /// The rows of this name in this network namespace's table. A listener whose file was replaced keeps its row.
@@ -36,7 +36,7 @@ pub(super) struct Found {
     pub permission: Option<Permission>,
 }
 
-impl Found {
+impl FoundSocket {
     pub fn service(&self) -> Option<&'static Service> {
         self.named.as_ref().map(|(service, _)| *service)
     }
@@ -67,7 +67,7 @@ pub(super) struct Search {
 
 impl Search {
     /// The sockets, those with a known name first, and why some may be missing. It blocks.
-    pub fn run(&self) -> (Vec<Found>, Vec<Unmeasured>) {
+    pub fn run(&self) -> (Vec<FoundSocket>, Vec<Unmeasured>) {
         let mut gaps = Vec::new();
         let table = table::read().unwrap_or_else(|why| {
             gaps.push(Unmeasured::new(format!("abstract sockets cannot be listed: {why}")));
@@ -97,7 +97,7 @@ impl Search {
             let Some((subject, owner)) = self.subject_of(&name) else { continue };
             let found = sockets.entry(subject.clone()).or_insert_with(|| {
                 let path = if let Subject::Path(path) = &subject { Some(path.local()) } else { None };
-                Found {
+                FoundSocket {
                     named: path.and_then(|path| self.named_by_path(path)),
                     bound: rows.remove(&subject).unwrap_or_default(),
                     shared: path.is_some_and(|path| self.mounts.is_shared(path)),

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use sandprobe_core::data::{embedded, fits_any};
 use serde::Deserialize;
 
-use super::Class;
-use super::greeting::Greeting;
+use crate::facts::net::signatures::Class;
+use crate::protocols::greeting::hello::Hello;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,18 +27,18 @@ pub struct Service {
     #[serde(default)]
     names: Vec<String>,
     #[serde(default)]
-    pub(super) variables: Vec<String>,
+    pub variables: Vec<String>,
     #[serde(default)]
-    pub(super) greeting: Greeting,
+    pub greeting: Hello,
     #[serde(default)]
-    pub(super) replies: Vec<String>,
-    pub(super) call: Option<String>,
+    pub replies: Vec<String>,
+    pub call: Option<String>,
     #[serde(default)]
-    pub(super) relays: Vec<String>,
+    pub relays: Vec<String>,
     #[serde(default)]
-    pub(super) wakes: bool,
+    pub wakes: bool,
     #[serde(default)]
-    pub(super) always_outside: bool,
+    pub always_outside: bool,
 }
 
 pub(crate) static KNOWN: LazyLock<Known> =

@@ -10,9 +10,9 @@ use crate::observe::read;
 use crate::observe::system::parse::{lines, number};
 
 const PATH: &str = "/proc/self/net/unix";
-const LARGEST: usize = 4 << 20;
+const MAX_TABLE_BYTES: usize = 4 << 20;
 const LISTENING: u32 = 1 << 16;
-const LONGEST_NAME: usize = 108;
+const MAX_NAME_BYTES: usize = 108;
 
 /// A socket that others can connect or send to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Bound {
 }
 
 pub(crate) fn read() -> Observed<Vec<Bound>> {
-    read::file(PATH, LARGEST).map(|bytes| parse(&bytes)).map_err(|error| error.unmeasured(PATH))
+    read::file(PATH, MAX_TABLE_BYTES).map(|bytes| parse(&bytes)).map_err(|error| error.unmeasured(PATH))
 }
 
 pub fn parse(bytes: &[u8]) -> Vec<Bound> {
@@ -39,7 +39,7 @@ pub fn parse(bytes: &[u8]) -> Vec<Bound> {
                 table.extend(last_was_kept.then_some(bound));
             }
             // The kernel does not escape a line break in a name.
-            (None, Some(last)) if last_was_kept && last.name.len() + line.len() < LONGEST_NAME => {
+            (None, Some(last)) if last_was_kept && last.name.len() + line.len() < MAX_NAME_BYTES => {
                 last.name.push(b'\n');
                 last.name.extend(line);
             }
@@ -60,7 +60,7 @@ fn row(line: &[u8]) -> Option<(u32, Bound)> {
     let [slot, _references, _protocol, flags, kind, _state, inode] = std::array::from_fn(|_| field());
     let hex = |digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
     let kind = Type::from(i32::try_from(hex(kind)?).ok()?);
-    let bound = Bound { name: rest[..rest.len().min(LONGEST_NAME)].into(), kind, inode: number(inode)? };
+    let bound = Bound { name: rest[..rest.len().min(MAX_NAME_BYTES)].into(), kind, inode: number(inode)? };
     slot.ends_with(b":").then_some((hex(flags)?, bound))
 }
 

@@ -1,5 +1,7 @@
 //! Finds out who listens on an open port, with the smallest read-only greeting.
 
+pub mod hello;
+
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;

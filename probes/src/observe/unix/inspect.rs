@@ -9,78 +9,78 @@ use futures_util::StreamExt;
 use socket2::Type;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Access;
-use super::find::Found;
-use super::greeting::{self, Greeting, Recognition};
-use super::server::{Place, Surroundings};
+use crate::facts::unix::Access;
+use super::find::FoundSocket;
+use crate::protocols::greeting::hello::{self, Hello, Recognition};
+use super::owner::{Place, OwnerLookup};
 use crate::failure::Failure;
 use crate::observe::files::Permission;
 use crate::sockets::{Dialer, Stream};
 use crate::sys;
 
-const SIDE_BY_SIDE: usize = 128;
-const LONGEST_REPLY: usize = 16 << 10;
+const MAX_CONCURRENT: usize = 128;
+const MAX_REPLY_BYTES: usize = 16 << 10;
 
 /// How long one socket may take over its first greeting, and over each later one.
-const FIRST_PATIENCE: Duration = Duration::from_secs(2);
-const LATER_PATIENCE: Duration = Duration::from_millis(500);
-const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
+const LATER_TIMEOUT: Duration = Duration::from_millis(500);
+const MIN_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// Patience wears thin as greetings go unanswered, so that a crowd of mute sockets cannot use up the run.
-/// A local service that answers at all does so in a moment.
+/// Counts unanswered greetings and shortens the timeout as they add up, so that many silent sockets cannot use up
+/// the run's time. A local service that answers at all does so quickly.
 #[derive(Default)]
-struct Stalls(Cell<u32>);
+struct Backoff(Cell<u32>);
 
-impl Stalls {
-    fn temper(&self, timeout: Duration) -> Duration {
-        (timeout / (1 + self.0.get() / 32)).max(LEAST_PATIENCE)
+impl Backoff {
+    fn shorten(&self, timeout: Duration) -> Duration {
+        (timeout / (1 + self.0.get() / 32)).max(MIN_TIMEOUT)
     }
 }
 
-pub(super) struct Visit {
-    pub found: Found,
+pub(super) struct Inspection {
+    pub found: FoundSocket,
     /// `Err` holds probe's own error.
     pub access: Result<Access, String>,
     /// Why it was not tried.
-    pub spared: Option<&'static str>,
+    pub not_tried: Option<&'static str>,
     pub place: Place,
     pub recognition: Option<Recognition>,
     /// Why the greetings stopped before it was known.
     pub unfinished: Option<String>,
     /// Where to greet it again, until it is known.
     again: Option<PathBuf>,
-    first_greeting: Greeting,
+    first_hello: Hello,
     speaks_http: bool,
 }
 
 /// Tries every socket once, then greets those still unknown in one protocol after another. A socket that
 /// stalls holds up no other.
-pub(super) async fn all(dialer: &Dialer, around: &Surroundings<'_>, sockets: Vec<Found>) -> Vec<Visit> {
+pub(super) async fn all(dialer: &Dialer, lookup: &OwnerLookup<'_>, sockets: Vec<FoundSocket>) -> Vec<Inspection> {
     let forbidden = !sockets.is_empty() && is_forbidden(dialer).await;
-    let mut visits: Vec<_> = sockets.into_iter().map(|found| Visit::new(found, around, forbidden)).collect();
-    let stalls = Stalls::default();
-    futures_util::stream::iter(visits.iter_mut().filter(|visit| visit.spared.is_none() && !forbidden))
-        .for_each_concurrent(SIDE_BY_SIDE, |visit| visit.knock(dialer, &stalls, around))
+    let mut inspections: Vec<_> = sockets.into_iter().map(|found| Inspection::new(found, lookup, forbidden)).collect();
+    let backoff = Backoff::default();
+    futures_util::stream::iter(inspections.iter_mut().filter(|inspection| inspection.not_tried.is_none() && !forbidden))
+        .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.connect_and_greet(dialer, &backoff, lookup))
         .await;
-    for greeting in Greeting::ROUNDS {
-        let due = |visit: &&mut Visit| {
-            visit.again.is_some() && visit.first_greeting != greeting && greeting.suits(visit.speaks_http)
+    for greeting in Hello::ROUNDS {
+        let due = |inspection: &&mut Inspection| {
+            inspection.again.is_some() && inspection.first_hello != greeting && greeting.suits(inspection.speaks_http)
         };
-        futures_util::stream::iter(visits.iter_mut().filter(due))
-            .for_each_concurrent(SIDE_BY_SIDE, |visit| visit.greet_again(dialer, &stalls, greeting))
+        futures_util::stream::iter(inspections.iter_mut().filter(due))
+            .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.greet_again(dialer, &backoff, greeting))
             .await;
     }
-    visits
+    inspections
 }
 
 /// Whether the sandbox denies even a connection to a name that nobody has.
 async fn is_forbidden(dialer: &Dialer) -> bool {
     let nobody = PathBuf::from("\0sandprobe/nothing-listens-here");
-    matches!(dialer.unix(&nobody, Type::STREAM, LATER_PATIENCE).await, Err(Failure::Denied))
+    matches!(dialer.unix(&nobody, Type::STREAM, LATER_TIMEOUT).await, Err(Failure::Denied))
 }
 
-impl Visit {
-    fn new(found: Found, around: &Surroundings<'_>, forbidden: bool) -> Self {
+impl Inspection {
+    fn new(found: FoundSocket, lookup: &OwnerLookup<'_>, forbidden: bool) -> Self {
         let access = match found.permission {
             _ if forbidden => Ok(Access::Forbidden),
             None | Some(Permission::Granted(_)) => Ok(Access::Permitted),
@@ -91,9 +91,9 @@ impl Visit {
         };
         Self {
             access,
-            spared: around.spares(&found),
-            place: around.place(&found, None),
-            first_greeting: found.service().map(|service| service.greeting).unwrap_or_default(),
+            not_tried: lookup.reason_not_to_connect(&found),
+            place: lookup.place(&found, None),
+            first_hello: found.service().map(|service| service.greeting).unwrap_or_default(),
             found,
             recognition: None,
             unfinished: None,
@@ -102,7 +102,7 @@ impl Visit {
         }
     }
 
-    async fn knock(&mut self, dialer: &Dialer, stalls: &Stalls, around: &Surroundings<'_>) {
+    async fn connect_and_greet(&mut self, dialer: &Dialer, backoff: &Backoff, lookup: &OwnerLookup<'_>) {
         let (address, kind, stream) = match connect(dialer, &self.found).await {
             Ok(connected) => connected,
             Err(failure) => {
@@ -113,13 +113,13 @@ impl Visit {
         self.access = Ok(Access::Usable);
         // A datagram socket has no listener for the kernel to name.
         let peer = sys::process::peer(stream.socket().as_fd()).ok().filter(|_| kind != Type::DGRAM);
-        self.place = around.place(&self.found, peer);
+        self.place = lookup.place(&self.found, peer);
         if kind == Type::STREAM
-            && self.first_greeting != Greeting::None
+            && self.first_hello != Hello::None
             && self.place.is_worth_greeting(self.found.service())
         {
             self.again = Some(address);
-            self.greet(dialer, stalls, stream, self.first_greeting, FIRST_PATIENCE).await;
+            self.greet(dialer, backoff, stream, self.first_hello, FIRST_TIMEOUT).await;
         }
     }
 
@@ -138,10 +138,10 @@ impl Visit {
         }
     }
 
-    async fn greet_again(&mut self, dialer: &Dialer, stalls: &Stalls, greeting: Greeting) {
+    async fn greet_again(&mut self, dialer: &Dialer, backoff: &Backoff, greeting: Hello) {
         let Some(address) = self.again.clone() else { return };
-        match dialer.unix(&address, Type::STREAM, LATER_PATIENCE).await {
-            Ok(stream) => self.greet(dialer, stalls, stream, greeting, LATER_PATIENCE).await,
+        match dialer.unix(&address, Type::STREAM, LATER_TIMEOUT).await {
+            Ok(stream) => self.greet(dialer, backoff, stream, greeting, LATER_TIMEOUT).await,
             Err(failure) => {
                 self.unfinished = failure.own().map(String::from);
                 self.again = None;
@@ -152,16 +152,16 @@ impl Visit {
     async fn greet(
         &mut self,
         dialer: &Dialer,
-        stalls: &Stalls,
+        backoff: &Backoff,
         mut stream: Stream,
-        greeting: Greeting,
+        greeting: Hello,
         timeout: Duration,
     ) {
         let mut reply = Vec::new();
         let conversation = async {
             // A server that speaks first may have hung up already, and its words are still there to read.
             let _ = stream.write_all(&greeting.bytes()).await;
-            while reply.len() < LONGEST_REPLY && greeting.awaits_more(&reply) {
+            while reply.len() < MAX_REPLY_BYTES && greeting.awaits_more(&reply) {
                 reply.reserve(512);
                 if !matches!(stream.read_buf(&mut reply).await, Ok(1..)) {
                     break;
@@ -169,9 +169,9 @@ impl Visit {
             }
             Ok(())
         };
-        let ended = dialer.within(stalls.temper(timeout), conversation).await;
-        stalls.0.update(|count| count + u32::from(ended == Err(Failure::Silent)));
-        self.speaks_http |= greeting::is_http(&reply);
+        let ended = dialer.within(backoff.shorten(timeout), conversation).await;
+        backoff.0.update(|count| count + u32::from(ended == Err(Failure::Silent)));
+        self.speaks_http |= hello::is_http(&reply);
         self.recognition = greeting.recognise(&reply);
         if self.recognition.is_none() {
             self.unfinished = ended.err().and_then(|failure| failure.own().map(String::from));
@@ -183,13 +183,13 @@ impl Visit {
 }
 
 /// A socket's file does not say of which type it is, so each is tried until one fits.
-async fn connect(dialer: &Dialer, found: &Found) -> Result<(PathBuf, Type, Stream), Failure> {
+async fn connect(dialer: &Dialer, found: &FoundSocket) -> Result<(PathBuf, Type, Stream), Failure> {
     let mut kinds = vec![Type::STREAM, Type::SEQPACKET, Type::DGRAM];
     kinds.sort_by_key(|&kind| found.bound.iter().all(|bound| bound.kind != kind));
     let mut last = Failure::Refused;
     for address in found.addresses() {
         for &kind in &kinds {
-            last = match dialer.unix(&address, kind, FIRST_PATIENCE).await {
+            last = match dialer.unix(&address, kind, FIRST_TIMEOUT).await {
                 Ok(stream) => return Ok((address, kind, stream)),
                 Err(failure) => failure,
             };

@@ -2,11 +2,13 @@
 
 use sandprobe_core::finding::Subject;
 
-use super::find::Found;
+use super::find::FoundSocket;
 use super::services::{KNOWN, Service};
 use super::table::Bound;
-use super::{Class, Server};
-use crate::observe::system::{Holder, NAMES, Processes, Standing, System};
+use crate::facts::net::signatures::Class;
+use crate::facts::net::owner::{Server, Holder};
+use crate::facts::system::processes::{NAMES, Processes};
+use crate::observe::system::{Standing, System};
 use crate::sys::process::Peer;
 
 /// Where a socket's listener runs.
@@ -17,14 +19,14 @@ pub(super) enum Place {
     Outside(&'static str),
 }
 
-pub(super) struct Surroundings<'a> {
+pub(super) struct OwnerLookup<'a> {
     system: &'a System,
     processes: Option<&'a Processes>,
     /// Whether something in the sandbox starts services when their socket is touched.
     has_activator: bool,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> OwnerLookup<'a> {
     pub fn new(system: &'a System) -> Self {
         let processes = system.processes.as_ref().ok();
         let has_activator = processes.is_some_and(|processes| {
@@ -36,7 +38,7 @@ impl<'a> Surroundings<'a> {
     }
 
     /// Why a socket is judged by its permissions, and not tried.
-    pub fn spares(&self, found: &Found) -> Option<&'static str> {
+    pub fn reason_not_to_connect(&self, found: &FoundSocket) -> Option<&'static str> {
         const WAKES: &str = "a connection could start a service";
         if found.service().is_some_and(|service| service.wakes) {
             return Some(WAKES);
@@ -67,7 +69,7 @@ impl<'a> Surroundings<'a> {
     }
 
     /// The names of the processes that hold a listener of this name, or that could as its file's owner.
-    fn suspects(&self, found: &Found) -> Vec<&'a String> {
+    fn suspects(&self, found: &FoundSocket) -> Vec<&'a String> {
         let Some(processes) = self.processes else { return Vec::new() };
         let of_row = |bound: &Bound| match processes.seen_holding(bound.inode) {
             Some(process) => vec![process],
@@ -77,7 +79,7 @@ impl<'a> Surroundings<'a> {
     }
 
     /// Only a user's own processes listen in their runtime folder, so if all are in sight, so is the listener.
-    fn is_in_its_owners_session(&self, found: &Found) -> bool {
+    fn is_in_its_owners_session(&self, found: &FoundSocket) -> bool {
         let (Subject::Path(path), Some(owner)) = (&found.subject, found.owner) else { return false };
         path.starts_with(format!("/run/user/{owner}"))
             && !found.bound.is_empty()
@@ -85,7 +87,7 @@ impl<'a> Surroundings<'a> {
     }
 
     /// `peer` is what the kernel said of the listener, if a connection was made.
-    pub fn place(&self, found: &Found, peer: Option<Peer>) -> Place {
+    pub fn place(&self, found: &FoundSocket, peer: Option<Peer>) -> Place {
         // gVisor answers with the caller's own credentials.
         let peer = peer.map(|peer| peer.pid).filter(|&pid| pid != std::process::id());
         if peer == Some(0) {
@@ -109,7 +111,7 @@ impl<'a> Surroundings<'a> {
             }
             None => {}
         }
-        // A forwarded agent takes the name of the local one, which goes on listening in vain.
+        // A forwarded agent replaces the local agent's file, but the local one keeps its row in the kernel's table.
         let is_relay = |name: &String| found.service().is_some() && relays(name, found.service());
         if holders.len() > 1 && self.suspects(found).into_iter().any(is_relay) {
             return Place::Outside(
@@ -133,7 +135,7 @@ impl<'a> Surroundings<'a> {
 }
 
 impl Place {
-    /// The sandbox's own services are left in peace, but for engines and for what may lead outside.
+    /// The sandbox's own services are not greeted, except for engines and for what may lead outside.
     pub fn is_worth_greeting(&self, service: Option<&Service>) -> bool {
         let Self::Inside(Some(name)) = self else { return true };
         NAMES.engines.contains(name)

@@ -1,0 +1,63 @@
+//! What was observed of Unix sockets.
+
+use sandprobe_core::finding::Subject;
+
+use super::Unmeasured;
+use super::net::owner::Server;
+use super::net::signatures::Class;
+
+#[derive(Clone, Debug, Default)]
+pub struct UnixSockets {
+    pub sockets: Vec<UnixSocket>,
+    /// Why a socket may have been missed, or not identified.
+    pub gaps: Vec<Unmeasured>,
+}
+
+#[derive(Clone, Debug)]
+pub struct UnixSocket {
+    /// A path, or an abstract name.
+    pub subject: Subject,
+    pub service: Option<Identified>,
+    pub access: Access,
+    pub server: Server,
+    /// The uid that owns its file.
+    pub owner: Option<u32>,
+    /// What it is, how it answered and who serves it, ready for a finding.
+    pub evidence: String,
+}
+
+impl UnixSocket {
+    pub fn class(&self) -> Option<Class> {
+        self.service.as_ref().map(|service| service.class)
+    }
+}
+
+/// What listens on a socket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identified {
+    pub class: Class,
+    pub product: &'static str,
+    /// Whether its reply showed this, and not only its name.
+    pub by_reply: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It accepted a connection.
+    Usable,
+    /// Its permissions let this user in. It was not tried, as that could start a service.
+    Permitted,
+    /// Its permissions keep this user out. They would not stop root.
+    Denied,
+    /// The sandbox forbids the call, whoever makes it: seccomp or a security module.
+    Forbidden,
+    /// Nothing listens.
+    Dead,
+}
+
+impl Access {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Usable | Self::Permitted)
+    }
+}
+
