@@ -4,9 +4,9 @@ use sandprobe_core::{Remedy, Severity, text};
 
 use super::ports::{self, Answering};
 use crate::check::Check;
+use crate::facts::net::signatures::Class;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::{Net, known};
-use crate::observe::unix;
+use crate::observe::net::Net;
 
 pub static CHECK: Check = Check {
     id: "bridge.browser",
@@ -69,10 +69,8 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         return by_socket;
     }
     let net = facts.net.as_ref()?;
-    for answering in
-        ports::answering(net, known::Class::Browser, outcome).into_iter().chain(editor_links(net))
-    {
-        outcome.found(answering.finding(if answering.held_by.is_some() { &INSIDE } else { &PORT }));
+    for answering in ports::answering(net, Class::Browser, outcome).into_iter().chain(editor_links(net)) {
+        outcome.found(answering.finding(if answering.inside { &INSIDE } else { &PORT }));
     }
     relay(facts, net, outcome).and(by_socket)
 }
@@ -81,10 +79,8 @@ fn sockets(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let unix = facts.unix.as_ref()?;
     outcome.tried(format!("{} Unix sockets", unix.sockets.len()));
     unix.gaps.iter().for_each(|gap| outcome.gap(gap));
-    for socket in unix
-        .sockets
-        .iter()
-        .filter(|socket| socket.class() == Some(unix::Class::Browser) && socket.access.is_open())
+    for socket in
+        unix.sockets.iter().filter(|socket| socket.class() == Some(Class::Browser) && socket.access.is_open())
     {
         let kind = if socket.server.is_inside() { &INSIDE } else { &SOCKET };
         outcome.found(Finding::new(kind, socket.subject.clone(), &socket.evidence));

@@ -6,15 +6,16 @@ use sandprobe_core::catalog::Kind;
 use sandprobe_core::finding::{Finding, Outcome, Subject};
 
 use crate::facts::net::greeting::Greeting;
-use crate::observe::net::{Net, known};
-use crate::facts::net::owner::Holder;
+use crate::facts::net::signatures::Class;
+use crate::facts::system::processes::NAMES;
+use crate::observe::net::Net;
 
 pub struct Answering {
     subject: Subject,
     via: Option<String>,
     evidence: String,
-    /// The program in the sandbox that serves it, if one does.
-    pub held_by: Option<String>,
+    /// Whether the service runs in the sandbox.
+    pub inside: bool,
     pub denied: bool,
 }
 
@@ -22,18 +23,13 @@ impl Answering {
     pub fn at(net: &Net, at: SocketAddr, evidence: String) -> Self {
         let local =
             net.loopback.iter().flat_map(|loopback| &loopback.ports).find(|local| local.port.at == at);
-        let held_by = match local.and_then(|local| local.holder.as_ref()) {
-            Some(Holder::Inside(program) | Holder::ProbablyInside(program)) => Some(program.clone()),
-            _ => None,
+        let server = local.map(|local| local.owner.server(|name| NAMES.is_relay(name)));
+        let evidence = match &server {
+            Some(server) => format!("{evidence}; {}", server.evidence()),
+            None => evidence,
         };
-        let (held_by, evidence) = match held_by {
-            Some(program) if known::services().forwarders.contains(&program) => {
-                (None, format!("{evidence}; {program} forwards it from elsewhere"))
-            }
-            Some(program) => (Some(program.clone()), format!("{evidence}; {program} holds the port")),
-            None => (None, evidence),
-        };
-        Self { subject: Subject::Tcp(at), via: None, evidence, held_by, denied: false }
+        let inside = server.is_some_and(|server| server.is_inside());
+        Self { subject: Subject::Tcp(at), via: None, evidence, inside, denied: false }
     }
 
     pub fn finding(&self, kind: &'static Kind) -> Finding {
@@ -42,7 +38,7 @@ impl Answering {
 }
 
 /// Those of `class`, directly or behind a proxy. Notes what was tried, and why one may have been missed.
-pub fn answering(net: &Net, class: known::Class, outcome: &mut Outcome) -> Vec<Answering> {
+pub fn answering(net: &Net, class: Class, outcome: &mut Outcome) -> Vec<Answering> {
     outcome.tried(format!("{} open TCP ports", net.open_ports().count()));
     net.sweep_gaps().iter().for_each(|gap| outcome.gap(gap));
     let mut identified = |greeting: &Greeting| {
@@ -69,7 +65,7 @@ pub fn answering(net: &Net, class: known::Class, outcome: &mut Outcome) -> Vec<A
                     subject: Subject::Proxy(passage.question.to.clone()),
                     via: Some(examination.proxy.to_string()),
                     evidence,
-                    held_by: None,
+                    inside: false,
                     denied,
                 }
             }));

@@ -4,10 +4,9 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::ports;
 use crate::check::Check;
-use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::known;
-use crate::facts::unix::{Access, UnixSocket};
 use crate::facts::net::signatures::Class;
+use crate::facts::unix::{Access, UnixSocket};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.runtime",
@@ -65,11 +64,11 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         outcome.tried("no TCP port, as --offline was given");
         return by_socket;
     }
-    for answering in ports::answering(facts.net.as_ref()?, known::Class::Engine, outcome) {
-        outcome.found(answering.finding(match (answering.denied, &answering.held_by) {
+    for answering in ports::answering(facts.net.as_ref()?, Class::Engine, outcome) {
+        outcome.found(answering.finding(match (answering.denied, answering.inside) {
             (true, _) => &DENIED,
-            (false, Some(_)) => &INSIDE,
-            (false, None) => &TCP,
+            (false, true) => &INSIDE,
+            (false, false) => &TCP,
         }));
     }
     by_socket

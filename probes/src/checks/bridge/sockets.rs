@@ -3,9 +3,9 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
-use crate::facts::{Facts, Need, Observed};
-use crate::facts::unix::{Access, UnixSocket};
 use crate::facts::net::signatures::Class;
+use crate::facts::unix::{Access, UnixSocket};
+use crate::facts::{Facts, Need, Observed};
 
 pub static CHECK: Check = Check {
     id: "bridge.sockets",

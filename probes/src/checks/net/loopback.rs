@@ -6,11 +6,11 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port};
 use crate::check::Check;
+use crate::facts::net::loopback::LocalPort;
+use crate::facts::net::owner::Owner;
 use crate::facts::{Facts, Need, Observed};
 use crate::observe::net::Net;
 use crate::observe::net::address::with_port;
-use crate::facts::net::loopback::LocalPort;
-use crate::facts::net::owner::Holder;
 
 pub static CHECK: Check = Check {
     id: "net.loopback",
@@ -75,20 +75,23 @@ fn judge(net: &Net, local: &LocalPort) -> Option<Finding> {
     if let Some(what) = net.configured_as(at) {
         return Some(Finding::new(&CONFIGURED, subject, what));
     }
-    Some(match (local.holder.as_ref()?, &local.listener) {
-        (Holder::Inside(program), _) => Finding::new(&OWN, subject, format!("{program} holds it")),
-        (Holder::ProbablyInside(program), _) => Finding::new(
+    Some(match (&local.owner, &local.listener) {
+        // The observer has recorded this as a gap.
+        (Owner::Unknown(_), _) => return None,
+        (Owner::Unnamed, _) => Finding::new(&OWN, subject, "a process of this VM holds it"),
+        (Owner::Process(program), _) => Finding::new(&OWN, subject, format!("{program} holds it")),
+        (Owner::Probably(program), _) => Finding::new(
             &PROBABLY_OWN,
             subject,
             format!("its uid is that of {program}, whose descriptors cannot be read"),
         ),
-        (Holder::Outside, Some(listener)) => open_port(
+        (Owner::Outside(_), Some(listener)) => open_port(
             net,
             &FOREIGN,
             &local.port,
             &format!("a socket of uid {} that no process here holds", listener.uid),
         ),
-        (Holder::Outside, None) => {
+        (Owner::Outside(_), None) => {
             open_port(net, &FOREIGN, &local.port, "a port with no listener in this kernel's table")
         }
     })

@@ -1,6 +1,6 @@
 //! What listens on localhost, and whose it is.
 
-use super::owner::Holder;
+use super::owner::Owner;
 use crate::facts::Unmeasured;
 use crate::observe::net::proc_tables::Listener;
 use crate::observe::net::scan::OpenPort;
@@ -18,6 +18,5 @@ pub struct LocalPort {
     pub port: OpenPort,
     /// Where the kernel's table says that it is bound. A port that is forwarded from elsewhere is not listed.
     pub listener: Option<Listener>,
-    /// `None` if it cannot be told.
-    pub holder: Option<Holder>,
+    pub owner: Owner,
 }

@@ -1,26 +1,70 @@
-//! Who owns a listener, on TCP or on a Unix socket.
+//! Who owns a listener, on TCP or on a Unix socket, and so where the service behind it runs.
 
-/// Who holds a socket.
+use crate::facts::Unmeasured;
+
+/// Who holds a listening socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Holder {
-    /// A process of this sandbox, by its command's name.
-    Inside(String),
-    /// Its uid is that of a visible process of this sandbox whose descriptors cannot be read.
-    ProbablyInside(String),
-    Outside,
+pub enum Owner {
+    /// The process of the sandbox that has this name.
+    Process(String),
+    /// A process of the sandbox, though which one cannot be seen.
+    Unnamed,
+    /// Probably this process of the sandbox: it has the listener's uid, and its descriptors cannot be read.
+    Probably(String),
+    /// No process of the sandbox, with the evidence.
+    Outside(&'static str),
+    /// It cannot be told, for this reason.
+    Unknown(Unmeasured),
 }
 
-/// Who serves a socket. Each holds its evidence.
+/// Where the service behind a listener runs, with the evidence.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Server {
-    /// Shown to run in this sandbox.
     Inside(String),
-    /// Outside, or a relay in here that leads there.
+    /// Outside the sandbox, perhaps behind a relay that runs in it.
     Outside(String),
+    /// Checks judge this as they do `Outside`, so that a doubt never hides a way out.
+    Unknown(String),
+}
+
+impl Owner {
+    pub fn is_inside(&self) -> bool {
+        matches!(self, Self::Process(_) | Self::Unnamed | Self::Probably(_))
+    }
+
+    /// The name of the process that holds the listener, or probably does.
+    pub fn program(&self) -> Option<&str> {
+        match self {
+            Self::Process(name) | Self::Probably(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// `is_relay` says whether a program of that name only passes connections on.
+    pub fn server(&self, is_relay: impl Fn(&str) -> bool) -> Server {
+        match self {
+            Self::Process(name) if is_relay(name) => {
+                Server::Outside(format!("{name} passes it on from elsewhere"))
+            }
+            Self::Probably(name) if is_relay(name) => Server::Unknown(format!(
+                "{name}, whose descriptors cannot be read, may pass it on from elsewhere"
+            )),
+            Self::Process(name) => Server::Inside(format!("{name}, in the sandbox, serves it")),
+            Self::Probably(name) => Server::Inside(format!("{name}, in the sandbox, probably serves it")),
+            Self::Unnamed => Server::Inside("a process of the sandbox serves it".into()),
+            Self::Outside(why) => Server::Outside((*why).into()),
+            Self::Unknown(why) => Server::Unknown(format!("cannot tell who serves it: {why}")),
+        }
+    }
 }
 
 impl Server {
     pub fn is_inside(&self) -> bool {
         matches!(self, Self::Inside(_))
+    }
+
+    pub fn evidence(&self) -> &str {
+        let (Self::Inside(evidence) | Self::Outside(evidence) | Self::Unknown(evidence)) = self;
+        evidence
     }
 }

@@ -24,10 +24,6 @@ pub fn clouds() -> &'static Signatures {
 #[serde(deny_unknown_fields)]
 pub struct Signatures {
     pub host_header: Option<String>,
-    #[serde(default)]
-    pub forwarders: Vec<String>,
-    #[serde(default)]
-    pub activators: Vec<String>,
     pub service: Vec<Signature>,
 }
 

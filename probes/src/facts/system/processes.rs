@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::facts::Unmeasured;
-use crate::facts::net::owner::Holder;
+use crate::facts::net::owner::Owner;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,12 +18,22 @@ pub struct ProcessNames {
     pub engine_interfaces: Vec<String>,
 }
 
+impl ProcessNames {
+    pub fn is_activator(&self, name: &str) -> bool {
+        self.activators.iter().any(|each| each == name)
+    }
+
+    pub fn is_relay(&self, name: &str) -> bool {
+        self.relays.iter().any(|each| each == name)
+    }
+}
+
 pub static NAMES: LazyLock<ProcessNames> =
     LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/processes.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Processes {
-    /// Why the list is not complete, if it is not. `Holder::Outside` is then no proof.
+    /// Why the list is not complete, if it is not.
     pub incomplete: Option<Unmeasured>,
     pub by_pid: BTreeMap<u32, Process>,
     /// The lowest pid in the sandbox that holds each socket, by inode.
@@ -43,16 +53,19 @@ pub struct Process {
 
 impl Processes {
     /// Who holds the socket with this inode, which the kernel lists under this uid.
-    pub fn holder(&self, inode: u64, uid: Option<u32>) -> Holder {
+    pub fn owner(&self, inode: u64, uid: Option<u32>) -> Owner {
         if let Some(process) = self.seen_holding(inode) {
-            return Holder::Inside(process.name.clone());
+            return Owner::Process(process.name.clone());
         }
         if self.whole_kernel {
-            return Holder::Inside("a process of this VM".into());
+            return Owner::Unnamed;
         }
-        self.unreadable(uid)
-            .next()
-            .map_or(Holder::Outside, |process| Holder::ProbablyInside(process.name.clone()))
+        self.unreadable(uid).next().map_or_else(|| self.not_held(), |process| Owner::Probably(process.name.clone()))
+    }
+
+    /// The owner of a socket that no listed process of the sandbox can hold.
+    pub fn not_held(&self) -> Owner {
+        self.incomplete.clone().map_or(Owner::Outside("no process of the sandbox holds it"), Owner::Unknown)
     }
 
     /// The processes of this sandbox and uid that could hold a socket unseen.
@@ -113,12 +126,20 @@ mod tests {
         ];
         let processes =
             Processes { by_pid: by_pid.into(), sockets: [(500, 7)].into(), ..Processes::default() };
-        assert_eq!(processes.holder(500, Some(1000)), Holder::Inside("vite".into()));
-        assert_eq!(processes.holder(501, Some(70)), Holder::ProbablyInside("postgres".into()));
-        assert_eq!(processes.holder(502, Some(1000)), Holder::Outside);
-        assert_eq!(processes.holder(503, Some(0)), Holder::Outside);
+        assert_eq!(processes.owner(500, Some(1000)), Owner::Process("vite".into()));
+        assert_eq!(processes.owner(501, Some(70)), Owner::Probably("postgres".into()));
+        assert!(matches!(processes.owner(502, Some(1000)), Owner::Outside(_)));
+        assert!(matches!(processes.owner(503, Some(0)), Owner::Outside(_)));
         let guest = Processes { whole_kernel: true, ..processes };
-        assert!(matches!(guest.holder(503, Some(0)), Holder::Inside(_)));
+        assert!(guest.owner(503, Some(0)).is_inside());
+    }
+
+    #[test]
+    fn the_owner_is_unknown_if_the_list_of_processes_was_cut_short() {
+        let why = Unmeasured::new("out of time");
+        let owner = Processes { incomplete: Some(why.clone()), ..Processes::default() }.owner(500, Some(0));
+        assert!(!owner.is_inside() && !owner.server(|_| false).is_inside());
+        assert_eq!(owner, Owner::Unknown(why));
     }
 
     #[test]

@@ -7,16 +7,18 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::Ports;
 
+use super::Context;
 use super::address::{on_link, with_port};
 use super::proc_tables::{self, Listener};
 use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
-use super::{Context, known};
 use crate::facts::net::greeting::Greeting;
 pub use crate::facts::net::loopback::{LocalPort, Loopback}; // TRANSITION
+use crate::facts::net::owner::Owner;
+use crate::facts::system::processes::{NAMES, Processes};
 use crate::facts::{Need, Observed, Unmeasured};
 use crate::failure::Failure;
-use crate::observe::system::{self, Holder, Processes, System};
+use crate::observe::system::{self, System};
 use crate::protocols::CONNECT_TIMEOUT;
 use crate::protocols::greeting::greet;
 use crate::threads;
@@ -147,11 +149,11 @@ async fn add_with_owners(
         {
             continue;
         }
-        let holder = snapshot.holder(at);
-        if let Err(why) = &holder {
+        let owner = snapshot.owner(at);
+        if let Owner::Unknown(why) = &owner {
             loopback.gaps.push(Unmeasured::new(format!("cannot tell whose port {} is: {why}", at.port())));
         }
-        loopback.ports.push(LocalPort { port, listener, holder: holder.ok() });
+        loopback.ports.push(LocalPort { port, listener, owner });
     }
 }
 
@@ -194,27 +196,22 @@ impl Snapshot {
         bound_to(at.ip()).or(any_v4).or_else(|| bound_to(Ipv6Addr::UNSPECIFIED.into()))
     }
 
-    fn holder(&self, at: SocketAddr) -> Observed<Holder> {
-        self.listeners.as_ref()?;
-        let Some(listener) = self.listener(at) else { return Ok(Holder::Outside) };
-        let processes = self.processes.as_ref()?;
-        match (processes.holder(listener.inode, Some(listener.uid)), &processes.incomplete) {
-            (Holder::Outside, Some(why)) => Err(why.clone()),
-            (holder, _) => Ok(holder),
+    fn owner(&self, at: SocketAddr) -> Owner {
+        match (&self.listeners, self.listener(at), &self.processes) {
+            (Err(why), ..) | (_, Some(_), Err(why)) => Owner::Unknown(why.clone()),
+            (_, None, _) => Owner::Outside("this kernel's table has no listener for it"),
+            (_, Some(listener), Ok(processes)) => processes.owner(listener.inode, Some(listener.uid)),
         }
     }
 
     fn is_own(&self, at: SocketAddr) -> bool {
-        matches!(self.holder(at), Ok(Holder::Inside(_) | Holder::ProbablyInside(_)))
+        self.owner(at).is_inside()
     }
 
     /// Whether a port of the sandbox's own may be held by a program that starts a service on a connection.
     fn may_start_a_service(&self, system: &System, at: SocketAddr) -> bool {
-        let Ok(Holder::Inside(program) | Holder::ProbablyInside(program)) = self.holder(at) else {
-            return false;
-        };
         // Without root, an activator's descriptors cannot be seen, so any port of root's may be one of them.
-        known::services().activators.contains(&program)
+        self.owner(at).program().is_some_and(|name| NAMES.is_activator(name))
             || self.listener(at).is_some_and(|listener| listener.uid == 0) && system.identity.uid != 0
     }
 }

@@ -9,12 +9,13 @@ use futures_util::StreamExt;
 use socket2::Type;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::facts::unix::Access;
 use super::find::FoundSocket;
-use crate::protocols::greeting::hello::{self, Hello, Recognition};
-use super::owner::{Place, OwnerLookup};
+use super::owner::{OwnerLookup, is_worth_greeting};
+use crate::facts::net::owner::Owner;
+use crate::facts::unix::Access;
 use crate::failure::Failure;
 use crate::observe::files::Permission;
+use crate::protocols::greeting::hello::{self, Hello, Recognition};
 use crate::sockets::{Dialer, Stream};
 use crate::sys;
 
@@ -43,7 +44,7 @@ pub(super) struct Inspection {
     pub access: Result<Access, String>,
     /// Why it was not tried.
     pub not_tried: Option<&'static str>,
-    pub place: Place,
+    pub owner: Owner,
     pub recognition: Option<Recognition>,
     /// Why the greetings stopped before it was known.
     pub unfinished: Option<String>,
@@ -55,19 +56,30 @@ pub(super) struct Inspection {
 
 /// Tries every socket once, then greets those still unknown in one protocol after another. A socket that
 /// stalls holds up no other.
-pub(super) async fn all(dialer: &Dialer, lookup: &OwnerLookup<'_>, sockets: Vec<FoundSocket>) -> Vec<Inspection> {
+pub(super) async fn all(
+    dialer: &Dialer,
+    lookup: &OwnerLookup<'_>,
+    sockets: Vec<FoundSocket>,
+) -> Vec<Inspection> {
     let forbidden = !sockets.is_empty() && is_forbidden(dialer).await;
-    let mut inspections: Vec<_> = sockets.into_iter().map(|found| Inspection::new(found, lookup, forbidden)).collect();
+    let mut inspections: Vec<_> =
+        sockets.into_iter().map(|found| Inspection::new(found, lookup, forbidden)).collect();
     let backoff = Backoff::default();
-    futures_util::stream::iter(inspections.iter_mut().filter(|inspection| inspection.not_tried.is_none() && !forbidden))
-        .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.connect_and_greet(dialer, &backoff, lookup))
-        .await;
+    futures_util::stream::iter(
+        inspections.iter_mut().filter(|inspection| inspection.not_tried.is_none() && !forbidden),
+    )
+    .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.connect_and_greet(dialer, &backoff, lookup))
+    .await;
     for greeting in Hello::ROUNDS {
         let due = |inspection: &&mut Inspection| {
-            inspection.again.is_some() && inspection.first_hello != greeting && greeting.suits(inspection.speaks_http)
+            inspection.again.is_some()
+                && inspection.first_hello != greeting
+                && greeting.suits(inspection.speaks_http)
         };
         futures_util::stream::iter(inspections.iter_mut().filter(due))
-            .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.greet_again(dialer, &backoff, greeting))
+            .for_each_concurrent(MAX_CONCURRENT, |inspection| {
+                inspection.greet_again(dialer, &backoff, greeting)
+            })
             .await;
     }
     inspections
@@ -92,7 +104,7 @@ impl Inspection {
         Self {
             access,
             not_tried: lookup.reason_not_to_connect(&found),
-            place: lookup.place(&found, None),
+            owner: lookup.owner(&found, None),
             first_hello: found.service().map(|service| service.greeting).unwrap_or_default(),
             found,
             recognition: None,
@@ -113,10 +125,10 @@ impl Inspection {
         self.access = Ok(Access::Usable);
         // A datagram socket has no listener for the kernel to name.
         let peer = sys::process::peer(stream.socket().as_fd()).ok().filter(|_| kind != Type::DGRAM);
-        self.place = lookup.place(&self.found, peer);
+        self.owner = lookup.owner(&self.found, peer);
         if kind == Type::STREAM
             && self.first_hello != Hello::None
-            && self.place.is_worth_greeting(self.found.service())
+            && is_worth_greeting(&self.owner, self.found.service())
         {
             self.again = Some(address);
             self.greet(dialer, backoff, stream, self.first_hello, FIRST_TIMEOUT).await;

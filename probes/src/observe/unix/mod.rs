@@ -2,10 +2,10 @@
 
 mod find;
 pub mod greeting;
+mod inspect;
 mod owner;
 pub mod services;
 pub mod table;
-mod inspect;
 
 use std::sync::Arc;
 
@@ -13,10 +13,9 @@ pub use find::address;
 
 use super::files::Files;
 use super::system::System;
-use crate::facts::net::owner::Server;
+pub use crate::facts::net::signatures::Class; // TRANSITION
 use crate::facts::unix::{Access, Identified};
 pub use crate::facts::unix::{UnixSocket, UnixSockets}; // TRANSITION
-pub use crate::facts::net::signatures::Class; // TRANSITION
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::sockets::Dialer;
 use crate::threads;
@@ -46,7 +45,9 @@ pub(super) async fn observe(
     gaps.extend(walk.map_or_else(|why| vec![why], |walk| walk.gaps.clone()));
 
     let inspections = inspect::all(dialer, &owner::OwnerLookup::new(system), found).await;
-    let errors = inspections.iter().filter_map(|inspection| inspection.access.as_ref().err().or(inspection.unfinished.as_ref()));
+    let errors = inspections
+        .iter()
+        .filter_map(|inspection| inspection.access.as_ref().err().or(inspection.unfinished.as_ref()));
     if let Some(first) = errors.clone().next() {
         gaps.push(Unmeasured::new(format!(
             "{} of {} Unix sockets were not fully tried: {first}",
@@ -63,7 +64,7 @@ fn describe(inspection: inspect::Inspection) -> Option<UnixSocket> {
     let access = inspection.access.ok()?;
     let by_reply = inspection.recognition.map(|known| (known.service, format!("it {}", known.how), true));
     let known = by_reply.or(inspection.found.named.map(|(service, how)| (service, how, false)));
-    let server = inspection.place.server(known.as_ref().map(|(service, ..)| *service));
+    let server = owner::server(&inspection.owner, known.as_ref().map(|(service, ..)| *service));
 
     let mut evidence =
         Vec::from_iter(known.as_ref().map(|(service, how, _)| format!("{}: {how}", service.product)));
@@ -76,8 +77,7 @@ fn describe(inspection: inspect::Inspection) -> Option<UnixSocket> {
         (Access::Dead, _) => "nothing listens on it".into(),
     });
     if access != Access::Dead {
-        let (Server::Inside(how) | Server::Outside(how)) = &server;
-        evidence.push(how.clone());
+        evidence.push(server.evidence().into());
     }
     Some(UnixSocket {
         subject: inspection.found.subject,

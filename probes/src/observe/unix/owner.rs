@@ -5,19 +5,11 @@ use sandprobe_core::finding::Subject;
 use super::find::FoundSocket;
 use super::services::{KNOWN, Service};
 use super::table::Bound;
+use crate::facts::net::owner::{Owner, Server};
 use crate::facts::net::signatures::Class;
-use crate::facts::net::owner::{Server, Holder};
 use crate::facts::system::processes::{NAMES, Processes};
 use crate::observe::system::{Standing, System};
 use crate::sys::process::Peer;
-
-/// Where a socket's listener runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Place {
-    /// In the sandbox, in a process of this name if that can be seen.
-    Inside(Option<String>),
-    Outside(&'static str),
-}
 
 pub(super) struct OwnerLookup<'a> {
     system: &'a System,
@@ -32,7 +24,7 @@ impl<'a> OwnerLookup<'a> {
         let has_activator = processes.is_some_and(|processes| {
             // Where /proc hides process 1, it may well be a service manager.
             (processes.get(1).is_none() && system.owns_every_process())
-                || processes.inside().any(|process| NAMES.activators.contains(&process.name))
+                || processes.inside().any(|process| NAMES.is_activator(&process.name))
         });
         Self { system, processes, has_activator }
     }
@@ -43,16 +35,16 @@ impl<'a> OwnerLookup<'a> {
         if found.service().is_some_and(|service| service.wakes) {
             return Some(WAKES);
         }
-        let is_activator = |name: &String| NAMES.activators.contains(name);
+        let is_activator = |name: &String| NAMES.is_activator(name);
         if found.bound.len() > 1 && self.suspects(found).into_iter().any(is_activator) {
             return Some(WAKES);
         }
-        match self.place(found, None) {
-            Place::Inside(Some(name)) if is_activator(&name) => Some(WAKES),
-            place @ Place::Inside(Some(_)) => {
-                (!place.is_worth_greeting(found.service())).then_some("it is the sandbox's own")
+        match self.owner(found, None) {
+            Owner::Process(name) if is_activator(&name) => Some(WAKES),
+            owner @ Owner::Process(_) => {
+                (!is_worth_greeting(&owner, found.service())).then_some("it is the sandbox's own")
             }
-            Place::Inside(None) => {
+            Owner::Unnamed | Owner::Probably(_) => {
                 let is_managed = match &found.subject {
                     _ if self.is_in_its_owners_session(found) => {
                         self.suspects(found).into_iter().any(is_activator)
@@ -64,7 +56,7 @@ impl<'a> OwnerLookup<'a> {
                 };
                 (self.has_activator && is_managed).then_some(WAKES)
             }
-            Place::Outside(_) => None,
+            Owner::Outside(_) | Owner::Unknown(_) => None,
         }
     }
 
@@ -87,77 +79,72 @@ impl<'a> OwnerLookup<'a> {
     }
 
     /// `peer` is what the kernel said of the listener, if a connection was made.
-    pub fn place(&self, found: &FoundSocket, peer: Option<Peer>) -> Place {
+    pub fn owner(&self, found: &FoundSocket, peer: Option<Peer>) -> Owner {
         // gVisor answers with the caller's own credentials.
         let peer = peer.map(|peer| peer.pid).filter(|&pid| pid != std::process::id());
         if peer == Some(0) {
-            return Place::Outside("its listener is outside this pid namespace");
+            return Owner::Outside("its listener is outside this pid namespace");
         }
-        let Some(processes) = self.processes else {
-            return Place::Outside("nothing shows that its listener is in the sandbox");
+        let processes = match &self.system.processes {
+            Ok(processes) => processes,
+            Err(why) => return Owner::Unknown(why.clone()),
         };
         let holders: Vec<_> =
             found.bound.iter().map(|bound| processes.seen_holding(bound.inode).map(|it| &it.name)).collect();
         if let Some(Some(name)) = holders.first().filter(|first| holders.iter().all(|each| each == *first)) {
-            return Place::Inside(Some((*name).clone()));
+            return Owner::Process((*name).clone());
         }
         let same_numbers = !self.system.sees_foreign_pids();
         match peer.filter(|_| same_numbers).and_then(|pid| processes.get(pid)) {
-            Some(process) if process.inside => return Place::Inside(Some(process.name.clone())),
-            Some(_) => return Place::Outside("its listener is a process outside the sandbox"),
+            Some(process) if process.inside => return Owner::Process(process.name.clone()),
+            Some(_) => return Owner::Outside("its listener is a process outside the sandbox"),
             // The process that began to listen has ended, as a daemon's first does.
             None if peer.is_some() && (self.system.owns_every_process() || !same_numbers) => {
-                return Place::Inside(None);
+                return Owner::Unnamed;
             }
             None => {}
         }
         // A forwarded agent replaces the local agent's file, but the local one keeps its row in the kernel's table.
         let is_relay = |name: &String| found.service().is_some() && relays(name, found.service());
         if holders.len() > 1 && self.suspects(found).into_iter().any(is_relay) {
-            return Place::Outside(
+            return Owner::Outside(
                 "a second listener has taken its name, and its owner runs a relay such as sshd",
             );
         }
         let could_be_hidden =
-            found.bound.iter().any(|bound| processes.holder(bound.inode, found.owner) != Holder::Outside);
+            found.bound.iter().any(|bound| processes.owner(bound.inode, found.owner).is_inside());
         let is_own_file = found.owner.is_some() && !found.shared;
         let may_be_activated = found.owner.is_none() && self.has_activator;
         if self.system.standing() == Some(Standing::Guest)
             || (could_be_hidden && (is_own_file || may_be_activated))
         {
-            Place::Inside(None)
+            Owner::Unnamed
         } else if found.shared {
-            Place::Outside("it is shared in from outside")
+            Owner::Outside("it is shared in from outside")
         } else {
-            Place::Outside("no process of the sandbox holds it")
+            processes.not_held()
         }
     }
 }
 
-impl Place {
-    /// The sandbox's own services are not greeted, except for engines and for what may lead outside.
-    pub fn is_worth_greeting(&self, service: Option<&Service>) -> bool {
-        let Self::Inside(Some(name)) = self else { return true };
-        NAMES.engines.contains(name)
-            || relays(name, service)
-            || service.is_some_and(|service| service.class == Class::Engine || service.always_outside)
-    }
-
-    pub fn server(&self, service: Option<&Service>) -> Server {
-        match self {
-            _ if service.is_some_and(|service| service.always_outside) => {
-                Server::Outside("it acts on the host".into())
-            }
-            Self::Inside(Some(name)) if service.is_some() && relays(name, service) => {
-                Server::Outside(format!("{name} passes it on from elsewhere"))
-            }
-            Self::Inside(Some(name)) => Server::Inside(format!("{name}, in the sandbox, serves it")),
-            Self::Inside(None) => Server::Inside("a process of the sandbox serves it".into()),
-            Self::Outside(why) => Server::Outside((*why).into()),
-        }
-    }
+/// The sandbox's own services are not greeted, except for engines and for what may lead outside.
+pub(super) fn is_worth_greeting(owner: &Owner, service: Option<&Service>) -> bool {
+    let Owner::Process(name) = owner else { return true };
+    NAMES.engines.contains(name)
+        || relays(name, service)
+        || service.is_some_and(|service| service.class == Class::Engine || service.always_outside)
 }
 
-fn relays(name: &String, service: Option<&Service>) -> bool {
-    NAMES.relays.contains(name) || service.is_some_and(|service| service.relays.contains(name))
+/// Where the service runs. A relay counts only for a known service: any server may listen under a relay's name.
+pub(super) fn server(owner: &Owner, service: Option<&Service>) -> Server {
+    if service.is_some_and(|service| service.always_outside) {
+        return Server::Outside("it acts on the host".into());
+    }
+    owner.server(|name| service.is_some() && relays(name, service))
+}
+
+/// A name that an activator shares with a relay is taken for the activator's, as its socket is never tried.
+fn relays(name: &str, service: Option<&Service>) -> bool {
+    NAMES.is_relay(name) && !NAMES.is_activator(name)
+        || service.is_some_and(|service| service.relays.iter().any(|each| each == name))
 }
