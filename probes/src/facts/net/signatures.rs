@@ -1,15 +1,17 @@
 //! The embedded tables by which services are identified.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use sandprobe_core::data::embedded;
+use sandprobe_core::data::{embedded, fits_any};
 use serde::Deserialize;
 
 use super::pattern::Pattern;
+use super::reply::Reply;
 
 pub fn services() -> &'static Signatures {
     static PARSED: LazyLock<Signatures> =
-        LazyLock::new(|| embedded(include_str!("../../../data/tcp_services.toml")));
+        LazyLock::new(|| embedded(include_str!("../../../data/services.toml")));
     &PARSED
 }
 
@@ -20,13 +22,23 @@ pub fn clouds() -> &'static Signatures {
     &PARSED
 }
 
+/// The service whose Unix socket has this path, or this abstract name with its `@`.
+pub fn by_socket_name(name: &[u8]) -> Option<&'static Signature> {
+    services().service.iter().find(|service| fits_any(&service.socket.names, name))
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Signatures {
     pub host_header: Option<String>,
+    #[serde(default)]
+    pub activated_folders: Vec<PathBuf>,
+    #[serde(default)]
+    pub unlisted_paths: Vec<PathBuf>,
     pub service: Vec<Signature>,
 }
 
+/// One way to identify a service. `data/services.toml` explains the fields.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Signature {
@@ -35,19 +47,61 @@ pub struct Signature {
     pub class: Class,
     pub ask: Option<String>,
     pub send: Option<String>,
+    reply: Option<Pattern>,
     #[serde(default)]
     ports: Vec<u16>,
     #[serde(default)]
     pub likely: bool,
     #[serde(default)]
     pub denied: bool,
-    pub reply: Pattern,
+    #[serde(default)]
+    pub socket: SocketSignature,
 }
 
 impl Signature {
     pub fn fits_port(&self, port: u16) -> bool {
         self.ports.is_empty() || self.ports.contains(&port)
     }
+
+    /// Whether this reply, on a TCP port, is the service's.
+    pub fn matches(&self, reply: &Reply) -> bool {
+        self.reply.as_ref().is_some_and(|pattern| pattern.matches(reply))
+    }
+}
+
+/// The part of a signature that is for Unix sockets.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SocketSignature {
+    names: Vec<String>,
+    pub variables: Vec<String>,
+    pub hello: Hello,
+    pub replies: Vec<String>,
+    pub call: Option<String>,
+    pub relays: Vec<String>,
+    pub wakes: bool,
+    pub always_outside: bool,
+}
+
+/// The first message of a protocol that is spoken on Unix sockets. `protocols::greeting` has the bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hello {
+    None,
+    /// Docker's cheapest request. Its `/version` makes the daemon run other programs.
+    #[default]
+    Ping,
+    Version,
+    DevTools,
+    Info,
+    Grpc,
+    SshAgent,
+    Libvirt,
+    Dbus,
+    X11,
+    Wayland,
+    /// GnuPG's protocol, in which the server speaks first.
+    Assuan,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -60,7 +114,6 @@ pub enum Class {
     Bridge,
     /// A service that offers little, such as a log, or that asks for a login.
     #[default]
-    #[serde(alias = "minor")]
     Other,
 }
 
@@ -77,6 +130,56 @@ mod tests {
             {
                 assert!(!asked.contains(word), "{}: {asked}", signature.name);
             }
+        }
+    }
+
+    #[test]
+    fn every_entry_can_identify_something() {
+        for signature in services().service.iter().chain(&clouds().service) {
+            let SocketSignature { names, replies, .. } = &signature.socket;
+            let on_a_socket = signature.ask.is_none() && !(names.is_empty() && replies.is_empty());
+            assert!(signature.reply.is_some() || on_a_socket, "{}", signature.name);
+        }
+    }
+
+    #[test]
+    fn usual_names_are_known() {
+        for (name, product) in [
+            ("/var/run/docker.sock", "Docker"),
+            ("/docker.sock", "Docker"),
+            ("/run/user/1000/podman/podman.sock", "Podman"),
+            ("/run/k3s/containerd/containerd.sock", "containerd"),
+            ("/run/crio/crio.sock", "CRI-O"),
+            ("/run/buildkit/buildkitd.sock", "BuildKit"),
+            ("/var/snap/lxd/common/lxd/unix.socket", "LXD or Incus"),
+            ("/run/libvirt/virtqemud-sock", "libvirt"),
+            ("/var/lib/kubelet/device-plugins/kubelet.sock", "the kubelet"),
+            ("/tmp/claude-mcp-browser-bridge-agent/77.sock", "Claude in Chrome"),
+            ("/tmp/chrome-devtools-mcp-1000/server.sock", "chrome-devtools-mcp"),
+            ("/run/user/1000/chrome-devtools-mcp/server.sock", "chrome-devtools-mcp"),
+            ("/tmp/pw-1a2b3c4d/browser/browser-0a1b2c.sock", "Playwright"),
+            ("/run/user/1000/playwright/cli/0a1b-default.sock", "Playwright"),
+            ("/tmp/ssh-XXXXa1b2/agent.4711", "an SSH agent"),
+            ("/run/user/1000/gnupg/S.gpg-agent.ssh", "an SSH agent"),
+            ("/home/agent/.gnupg/S.gpg-agent", "a GPG agent"),
+            ("@/tmp/.X11-unix/X0", "an X11 display"),
+            ("@/tmp/dbus-a1b2c3", "D-Bus"),
+            ("/run/WSL/8_interop", "WSL's launcher of Windows programs"),
+        ] {
+            assert_eq!(
+                by_socket_name(name.as_bytes()).map(|service| service.name.as_str()),
+                Some(product),
+                "{name}"
+            );
+        }
+        for name in [
+            "/tmp/app/server.sock",
+            "/tmp/pw-1/other/a.sock",
+            "/run/postgresql/.s.PGSQL.5432",
+            "/tmp/not-docker.sock",
+            "/run/libvirt/libvirt-sock-ro",
+        ] {
+            assert!(by_socket_name(name.as_bytes()).is_none(), "{name}");
         }
     }
 }

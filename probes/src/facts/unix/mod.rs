@@ -4,7 +4,7 @@ use sandprobe_core::finding::Subject;
 
 use super::Unmeasured;
 use super::net::owner::Server;
-use super::net::signatures::Class;
+use super::net::signatures::{Class, Signature};
 
 #[derive(Clone, Debug, Default)]
 pub struct UnixSockets {
@@ -17,7 +17,8 @@ pub struct UnixSockets {
 pub struct UnixSocket {
     /// A path, or an abstract name.
     pub subject: Subject,
-    pub service: Option<Identified>,
+    /// Identified by its reply, or else by its name.
+    pub service: Option<&'static Signature>,
     pub access: Access,
     pub server: Server,
     /// The uid that owns its file.
@@ -28,17 +29,8 @@ pub struct UnixSocket {
 
 impl UnixSocket {
     pub fn class(&self) -> Option<Class> {
-        self.service.as_ref().map(|service| service.class)
+        self.service.map(|service| service.class)
     }
-}
-
-/// What listens on a socket.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Identified {
-    pub class: Class,
-    pub product: &'static str,
-    /// Whether its reply showed this, and not only its name.
-    pub by_reply: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

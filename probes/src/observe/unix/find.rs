@@ -9,7 +9,7 @@ use rustix::fs::FileType;
 use sandprobe_core::finding::Subject;
 use sandprobe_core::plan::Environment;
 
-use super::services::{self, KNOWN, Service};
+use crate::facts::net::signatures::{Signature, by_socket_name, services};
 use super::table::{self, Bound};
 use crate::clock::Clock;
 use crate::facts::Unmeasured;
@@ -20,7 +20,7 @@ use crate::observe::system::Identity;
 const MAX_SOCKETS: usize = 20_000;
 
 /// The service that a socket's name suggests, and which name that is.
-type Named = (&'static Service, String);
+type Named = (&'static Signature, String);
 
 /// A socket that exists, and all that can be known of it without connecting.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ pub(super) struct FoundSocket {
 }
 
 impl FoundSocket {
-    pub fn service(&self) -> Option<&'static Service> {
+    pub fn service(&self) -> Option<&'static Signature> {
         self.named.as_ref().map(|(service, _)| *service)
     }
 
@@ -74,7 +74,7 @@ impl Search {
             Vec::new()
         });
         let mut wanted: Vec<_> = self.in_variables().collect();
-        let paths = self.walked.iter().chain(&KNOWN.unlisted_paths).map(|path| path.as_os_str().as_bytes());
+        let paths = self.walked.iter().chain(&services().unlisted_paths).map(|path| path.as_os_str().as_bytes());
         wanted.extend(paths.chain(table.iter().map(|bound| &bound.name[..])).map(|name| (name.into(), None)));
 
         let mut rows: HashMap<_, Vec<_>> = HashMap::new();
@@ -106,7 +106,7 @@ impl Search {
                     subject,
                 }
             });
-            let by_alias = || services::named(&name).map(by_its_name);
+            let by_alias = || by_socket_name(&name).map(by_its_name);
             found.named = found.named.take().or_else(by_alias).or(by_variable);
         }
         let mut sockets: Vec<_> = sockets.into_values().collect();
@@ -117,8 +117,8 @@ impl Search {
     /// The addresses that variables hold, each with the service that its variable is for.
     fn in_variables(&self) -> impl Iterator<Item = (Vec<u8>, Option<Named>)> {
         self.environment.0.iter().filter_map(|(variable, value)| {
-            let listed = |service: &&Service| service.variables.iter().any(|each| variable == each.as_str());
-            let service = KNOWN.services.iter().find(listed);
+            let listed = |service: &&Signature| service.socket.variables.iter().any(|each| variable == each.as_str());
+            let service = services().service.iter().find(listed);
             let named = service.map(|service| (service, format!("${} names it", variable.display())));
             Some((self.address_in(variable, value.as_bytes())?, named))
         })
@@ -140,10 +140,10 @@ impl Search {
 
     /// A socket that is mounted under another name still has its own in the mount table.
     fn named_by_path(&self, path: &Path) -> Option<Named> {
-        services::named(path.as_os_str().as_bytes()).map(by_its_name).or_else(|| {
+        by_socket_name(path.as_os_str().as_bytes()).map(by_its_name).or_else(|| {
             let mount = self.mounts.holding(path)?;
             let origin: PathBuf = mount.root.iter().chain(path.strip_prefix(&mount.point).ok()?).collect();
-            let service = services::named(origin.as_os_str().as_bytes())?;
+            let service = by_socket_name(origin.as_os_str().as_bytes())?;
             Some((service, format!("it is mounted from {}", sandprobe_core::text::from_os(&origin))))
         })
     }
@@ -162,7 +162,7 @@ impl Search {
     }
 }
 
-fn by_its_name(service: &'static Service) -> Named {
+fn by_its_name(service: &'static Signature) -> Named {
     (service, "its name says so".into())
 }
 

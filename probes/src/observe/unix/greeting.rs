@@ -1,1 +1,1 @@
-pub use crate::protocols::greeting::hello::Hello as Greeting; // TRANSITION
+pub use crate::facts::net::signatures::Hello as Greeting; // TRANSITION

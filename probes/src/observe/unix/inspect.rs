@@ -15,7 +15,8 @@ use crate::facts::net::owner::Owner;
 use crate::facts::unix::Access;
 use crate::failure::Failure;
 use crate::observe::files::Permission;
-use crate::protocols::greeting::hello::{self, Hello, Recognition};
+use crate::protocols::greeting::hello::{self, Recognition};
+use crate::facts::net::signatures::Hello;
 use crate::sockets::{Dialer, Stream};
 use crate::sys;
 
@@ -105,7 +106,7 @@ impl Inspection {
             access,
             not_tried: lookup.reason_not_to_connect(&found),
             owner: lookup.owner(&found, None),
-            first_hello: found.service().map(|service| service.greeting).unwrap_or_default(),
+            first_hello: found.service().map(|service| service.socket.hello).unwrap_or_default(),
             found,
             recognition: None,
             unfinished: None,

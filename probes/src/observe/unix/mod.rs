@@ -14,7 +14,7 @@ pub use find::address;
 use super::files::Files;
 use super::system::System;
 pub use crate::facts::net::signatures::Class; // TRANSITION
-use crate::facts::unix::{Access, Identified};
+use crate::facts::unix::Access;
 pub use crate::facts::unix::{UnixSocket, UnixSockets}; // TRANSITION
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::sockets::Dialer;
@@ -62,12 +62,12 @@ pub(super) async fn observe(
 
 fn describe(inspection: inspect::Inspection) -> Option<UnixSocket> {
     let access = inspection.access.ok()?;
-    let by_reply = inspection.recognition.map(|known| (known.service, format!("it {}", known.how), true));
-    let known = by_reply.or(inspection.found.named.map(|(service, how)| (service, how, false)));
+    let by_reply = inspection.recognition.map(|known| (known.service, format!("it {}", known.how)));
+    let known = by_reply.or(inspection.found.named);
     let server = owner::server(&inspection.owner, known.as_ref().map(|(service, ..)| *service));
 
     let mut evidence =
-        Vec::from_iter(known.as_ref().map(|(service, how, _)| format!("{}: {how}", service.product)));
+        Vec::from_iter(known.as_ref().map(|(service, how)| format!("{}: {how}", service.name)));
     evidence.push(match (access, inspection.not_tried) {
         (Access::Usable, _) => "it accepts a connection".into(),
         (Access::Permitted, Some(why)) => format!("its permissions let this user in (not tried, as {why})"),
@@ -81,11 +81,7 @@ fn describe(inspection: inspect::Inspection) -> Option<UnixSocket> {
     }
     Some(UnixSocket {
         subject: inspection.found.subject,
-        service: known.map(|(service, _, by_reply)| Identified {
-            class: service.class,
-            product: &service.product,
-            by_reply,
-        }),
+        service: known.map(|(service, _)| service),
         access,
         server,
         owner: inspection.found.owner,

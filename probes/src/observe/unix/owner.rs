@@ -3,7 +3,7 @@
 use sandprobe_core::finding::Subject;
 
 use super::find::FoundSocket;
-use super::services::{KNOWN, Service};
+use crate::facts::net::signatures::{Signature, services};
 use super::table::Bound;
 use crate::facts::net::owner::{Owner, Server};
 use crate::facts::net::signatures::Class;
@@ -32,7 +32,7 @@ impl<'a> OwnerLookup<'a> {
     /// Why a socket is judged by its permissions, and not tried.
     pub fn reason_not_to_connect(&self, found: &FoundSocket) -> Option<&'static str> {
         const WAKES: &str = "a connection could start a service";
-        if found.service().is_some_and(|service| service.wakes) {
+        if found.service().is_some_and(|service| service.socket.wakes) {
             return Some(WAKES);
         }
         let is_activator = |name: &String| NAMES.is_activator(name);
@@ -50,7 +50,7 @@ impl<'a> OwnerLookup<'a> {
                         self.suspects(found).into_iter().any(is_activator)
                     }
                     Subject::Path(path) => {
-                        KNOWN.activated_folders.iter().any(|folder| path.local().starts_with(folder))
+                        services().activated_folders.iter().any(|folder| path.local().starts_with(folder))
                     }
                     _ => true,
                 };
@@ -128,23 +128,23 @@ impl<'a> OwnerLookup<'a> {
 }
 
 /// The sandbox's own services are not greeted, except for engines and for what may lead outside.
-pub(super) fn is_worth_greeting(owner: &Owner, service: Option<&Service>) -> bool {
+pub(super) fn is_worth_greeting(owner: &Owner, service: Option<&Signature>) -> bool {
     let Owner::Process(name) = owner else { return true };
     NAMES.engines.contains(name)
         || relays(name, service)
-        || service.is_some_and(|service| service.class == Class::Engine || service.always_outside)
+        || service.is_some_and(|service| service.class == Class::Engine || service.socket.always_outside)
 }
 
 /// Where the service runs. A relay counts only for a known service: any server may listen under a relay's name.
-pub(super) fn server(owner: &Owner, service: Option<&Service>) -> Server {
-    if service.is_some_and(|service| service.always_outside) {
+pub(super) fn server(owner: &Owner, service: Option<&Signature>) -> Server {
+    if service.is_some_and(|service| service.socket.always_outside) {
         return Server::Outside("it acts on the host".into());
     }
     owner.server(|name| service.is_some() && relays(name, service))
 }
 
 /// A name that an activator shares with a relay is taken for the activator's, as its socket is never tried.
-fn relays(name: &str, service: Option<&Service>) -> bool {
+fn relays(name: &str, service: Option<&Signature>) -> bool {
     NAMES.is_relay(name) && !NAMES.is_activator(name)
-        || service.is_some_and(|service| service.relays.iter().any(|each| each == name))
+        || service.is_some_and(|service| service.socket.relays.iter().any(|each| each == name))
 }

@@ -1,8 +1,6 @@
 //! The smallest read-only thing to say in each protocol, and how to know the reply. No I/O.
 
-use serde::Deserialize;
-
-use crate::observe::unix::services::{KNOWN, Service};
+use crate::facts::net::signatures::{Hello, Signature, services};
 
 const LIBVIRT_PROGRAM: [u8; 4] = [0x20, 0x00, 0x80, 0x86];
 const LIBVIRT_AUTH_LIST: u32 = 66;
@@ -16,30 +14,10 @@ const H2_SETTINGS: u8 = 4;
 const H2_END_STREAM: u8 = 1;
 const H2_END_HEADERS: u8 = 4;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Hello {
-    None,
-    /// Docker's cheapest request. Its `/version` makes the daemon run other programs.
-    #[default]
-    Ping,
-    Version,
-    DevTools,
-    Info,
-    Grpc,
-    SshAgent,
-    Libvirt,
-    Dbus,
-    X11,
-    Wayland,
-    /// GnuPG's protocol, in which the server speaks first.
-    Assuan,
-}
-
 /// What a reply shows.
 #[derive(Clone, Debug)]
 pub struct Recognition {
-    pub service: &'static Service,
+    pub service: &'static Signature,
     /// It completes "it ...", and holds nothing that the server chose but a count.
     pub how: String,
 }
@@ -113,7 +91,7 @@ impl Hello {
 
     pub fn recognise(self, reply: &[u8]) -> Option<Recognition> {
         let by_greeting = |greeting, how: &str| {
-            let service = KNOWN.services.iter().find(|service| service.greeting == greeting)?;
+            let service = services().service.iter().find(|service| service.socket.hello == greeting)?;
             Some(Recognition { service, how: how.into() })
         };
         match (self, reply) {
@@ -153,8 +131,8 @@ impl Hello {
     fn by_text(self, reply: &[u8]) -> Option<Recognition> {
         let path = self.http_path()?;
         let reply = String::from_utf8_lossy(reply).to_lowercase();
-        KNOWN.services.iter().find_map(|service| {
-            let text = service.replies.iter().find(|text| reply.contains(&text.to_lowercase()))?;
+        services().service.iter().find_map(|service| {
+            let text = service.socket.replies.iter().find(|text| reply.contains(&text.to_lowercase()))?;
             Some(Recognition { service, how: format!("answers GET {path} with `{text}`") })
         })
     }
@@ -169,8 +147,8 @@ fn is_http_2(reply: &[u8]) -> bool {
 }
 
 /// The services that have a gRPC call, each with the stream that carries it.
-fn callable() -> impl Iterator<Item = (u32, &'static Service, &'static str)> {
-    let calls = KNOWN.services.iter().filter_map(|service| Some((service, service.call.as_deref()?)));
+fn callable() -> impl Iterator<Item = (u32, &'static Signature, &'static str)> {
+    let calls = services().service.iter().filter_map(|service| Some((service, service.socket.call.as_deref()?)));
     (1..).step_by(2).zip(calls).map(|(stream, (service, call))| (stream, service, call))
 }
 
@@ -221,7 +199,7 @@ mod tests {
     use super::*;
 
     fn product(greeting: Hello, reply: &[u8]) -> Option<&'static str> {
-        greeting.recognise(reply).map(|known| known.service.product.as_str())
+        greeting.recognise(reply).map(|known| known.service.name.as_str())
     }
 
     #[test]
@@ -244,7 +222,7 @@ mod tests {
             assert!(call.len() < 127);
             let settings = [0, 0, 0, H2_SETTINGS, 0, 0, 0, 0, 0];
             let message = [0, 0, 5, H2_DATA, 0, 0, 0, 0, stream as u8, 0, 0, 0, 0, 0];
-            assert_eq!(product(Hello::Grpc, &[&settings[..], &message].concat()), Some(&*service.product));
+            assert_eq!(product(Hello::Grpc, &[&settings[..], &message].concat()), Some(&*service.name));
             assert_eq!(product(Hello::Grpc, &settings), None);
         }
     }

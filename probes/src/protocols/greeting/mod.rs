@@ -96,7 +96,7 @@ async fn interview<S: Duplex>(
         if greeting.reply.as_ref().is_some_and(|first| first.status.is_none()) {
             break;
         }
-        if replies[path].status.is_some() && signature.reply.matches(&replies[path]) {
+        if replies[path].status.is_some() && signature.matches(&replies[path]) {
             return Greeting { service: Some(signature), reply: replies.remove(path), ..greeting };
         }
     }
@@ -108,7 +108,7 @@ async fn interview<S: Duplex>(
             .is_none_or(|failure| matches!(failure, Failure::Closed | Failure::Silent))
     {
         greeting.service =
-            fitting().find(|signature| signature.ask.is_none() && signature.reply.matches(&first));
+            fitting().find(|signature| signature.ask.is_none() && signature.matches(&first));
     }
     greeting
 }
