@@ -9,6 +9,9 @@ pub struct Greeting {
     pub service: Option<&'static Signature>,
     /// The reply that identified the service, or else the first.
     pub reply: Option<Reply>,
+    /// On a Unix socket, how the reply identified the service. It completes "it ...", and holds nothing that the
+    /// server chose but a count. The reply itself is not kept, as it may list an agent's keys.
+    pub how: Option<String>,
     /// Whether it spoke before it was spoken to.
     pub spoke_first: bool,
     pub over_tls: bool,
@@ -33,6 +36,9 @@ impl Greeting {
         let Some(service) = self.service else {
             return self.reply.as_ref().map(|reply| format!("it gave {}{tls}", reply.summary()));
         };
+        if let Some(how) = &self.how {
+            return Some(format!("{}: it {how}", service.name));
+        }
         let name = format!("{}{}", if service.likely { "likely, not certainly, " } else { "" }, service.name);
         Some(match (&service.ask, &self.reply) {
             (Some(path), Some(reply)) => {

@@ -1,13 +1,10 @@
 //! Connects to sockets and greets them.
 
-use std::cell::Cell;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use socket2::Type;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::find::FoundSocket;
 use super::owner::{OwnerLookup, is_worth_greeting};
@@ -15,30 +12,14 @@ use crate::facts::net::owner::Owner;
 use crate::facts::unix::Access;
 use crate::failure::Failure;
 use crate::observe::files::Permission;
-use crate::protocols::greeting::hello::{self, Recognition};
+use crate::protocols::greeting::{Backoff, FIRST_TIMEOUT, Greeter, LATER_TIMEOUT};
 use crate::facts::net::signatures::Hello;
 use crate::sockets::{Dialer, Stream};
 use crate::sys;
 
 const MAX_CONCURRENT: usize = 128;
-const MAX_REPLY_BYTES: usize = 16 << 10;
 
-/// How long one socket may take over its first greeting, and over each later one.
-const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
-const LATER_TIMEOUT: Duration = Duration::from_millis(500);
-const MIN_TIMEOUT: Duration = Duration::from_millis(50);
-
-/// Counts unanswered greetings and shortens the timeout as they add up, so that many silent sockets cannot use up
-/// the run's time. A local service that answers at all does so quickly.
-#[derive(Default)]
-struct Backoff(Cell<u32>);
-
-impl Backoff {
-    fn shorten(&self, timeout: Duration) -> Duration {
-        (timeout / (1 + self.0.get() / 32)).max(MIN_TIMEOUT)
-    }
-}
-
+/// What came of trying one socket.
 pub(super) struct Inspection {
     pub found: FoundSocket,
     /// `Err` holds probe's own error.
@@ -46,13 +27,8 @@ pub(super) struct Inspection {
     /// Why it was not tried.
     pub not_tried: Option<&'static str>,
     pub owner: Owner,
-    pub recognition: Option<Recognition>,
-    /// Why the greetings stopped before it was known.
-    pub unfinished: Option<String>,
-    /// Where to greet it again, until it is known.
-    again: Option<PathBuf>,
-    first_hello: Hello,
-    speaks_http: bool,
+    /// `None` if it was not greeted.
+    pub greeter: Option<Greeter>,
 }
 
 /// Tries every socket once, then greets those still unknown in one protocol after another. A socket that
@@ -71,16 +47,10 @@ pub(super) async fn all(
     )
     .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.connect_and_greet(dialer, &backoff, lookup))
     .await;
-    for greeting in Hello::ROUNDS {
-        let due = |inspection: &&mut Inspection| {
-            inspection.again.is_some()
-                && inspection.first_hello != greeting
-                && greeting.suits(inspection.speaks_http)
-        };
-        futures_util::stream::iter(inspections.iter_mut().filter(due))
-            .for_each_concurrent(MAX_CONCURRENT, |inspection| {
-                inspection.greet_again(dialer, &backoff, greeting)
-            })
+    for hello in Hello::ROUNDS {
+        let greeters = inspections.iter_mut().filter_map(|inspection| inspection.greeter.as_mut());
+        futures_util::stream::iter(greeters.filter(|greeter| greeter.needs(hello)))
+            .for_each_concurrent(MAX_CONCURRENT, |greeter| greeter.try_next(dialer, &backoff, hello))
             .await;
     }
     inspections
@@ -106,12 +76,8 @@ impl Inspection {
             access,
             not_tried: lookup.reason_not_to_connect(&found),
             owner: lookup.owner(&found, None),
-            first_hello: found.service().map(|service| service.socket.hello).unwrap_or_default(),
             found,
-            recognition: None,
-            unfinished: None,
-            again: None,
-            speaks_http: false,
+            greeter: None,
         }
     }
 
@@ -127,12 +93,18 @@ impl Inspection {
         // A datagram socket has no listener for the kernel to name.
         let peer = sys::process::peer(stream.socket().as_fd()).ok().filter(|_| kind != Type::DGRAM);
         self.owner = lookup.owner(&self.found, peer);
-        if kind == Type::STREAM
-            && self.first_hello != Hello::None
-            && is_worth_greeting(&self.owner, self.found.service())
-        {
-            self.again = Some(address);
-            self.greet(dialer, backoff, stream, self.first_hello, FIRST_TIMEOUT).await;
+        let service = self.found.service();
+        let first = service.map(|service| service.socket.hello).unwrap_or_default();
+        if kind == Type::STREAM && first != Hello::None && is_worth_greeting(&self.owner, service) {
+            self.greeter = Some(Greeter::start(dialer, backoff, address, stream, first).await);
+        }
+    }
+
+    /// probe's own error, if one kept it from connecting or from finishing the greetings.
+    pub fn own_failure(&self) -> Option<&str> {
+        match &self.access {
+            Err(why) => Some(why),
+            Ok(_) => self.greeter.as_ref()?.greeting.failure.as_ref()?.own(),
         }
     }
 
@@ -148,49 +120,6 @@ impl Inspection {
             (Failure::Denied, _) => Ok(Access::Forbidden),
             (Failure::Own(why), _) => Err(why),
             _ => Ok(Access::Dead),
-        }
-    }
-
-    async fn greet_again(&mut self, dialer: &Dialer, backoff: &Backoff, greeting: Hello) {
-        let Some(address) = self.again.clone() else { return };
-        match dialer.unix(&address, Type::STREAM, LATER_TIMEOUT).await {
-            Ok(stream) => self.greet(dialer, backoff, stream, greeting, LATER_TIMEOUT).await,
-            Err(failure) => {
-                self.unfinished = failure.own().map(String::from);
-                self.again = None;
-            }
-        }
-    }
-
-    async fn greet(
-        &mut self,
-        dialer: &Dialer,
-        backoff: &Backoff,
-        mut stream: Stream,
-        greeting: Hello,
-        timeout: Duration,
-    ) {
-        let mut reply = Vec::new();
-        let conversation = async {
-            // A server that speaks first may have hung up already, and its words are still there to read.
-            let _ = stream.write_all(&greeting.bytes()).await;
-            while reply.len() < MAX_REPLY_BYTES && greeting.awaits_more(&reply) {
-                reply.reserve(512);
-                if !matches!(stream.read_buf(&mut reply).await, Ok(1..)) {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        let ended = dialer.within(backoff.shorten(timeout), conversation).await;
-        backoff.0.update(|count| count + u32::from(ended == Err(Failure::Silent)));
-        self.speaks_http |= hello::is_http(&reply);
-        self.recognition = greeting.recognise(&reply);
-        if self.recognition.is_none() {
-            self.unfinished = ended.err().and_then(|failure| failure.own().map(String::from));
-        }
-        if self.recognition.is_some() || self.unfinished.is_some() {
-            self.again = None;
         }
     }
 }

@@ -45,9 +45,7 @@ pub(super) async fn observe(
     gaps.extend(walk.map_or_else(|why| vec![why], |walk| walk.gaps.clone()));
 
     let inspections = inspect::all(dialer, &owner::OwnerLookup::new(system), found).await;
-    let errors = inspections
-        .iter()
-        .filter_map(|inspection| inspection.access.as_ref().err().or(inspection.unfinished.as_ref()));
+    let errors = inspections.iter().filter_map(inspect::Inspection::own_failure);
     if let Some(first) = errors.clone().next() {
         gaps.push(Unmeasured::new(format!(
             "{} of {} Unix sockets were not fully tried: {first}",
@@ -62,12 +60,12 @@ pub(super) async fn observe(
 
 fn describe(inspection: inspect::Inspection) -> Option<UnixSocket> {
     let access = inspection.access.ok()?;
-    let by_reply = inspection.recognition.map(|known| (known.service, format!("it {}", known.how)));
-    let known = by_reply.or(inspection.found.named);
-    let server = owner::server(&inspection.owner, known.as_ref().map(|(service, ..)| *service));
+    let greeting = inspection.greeter.map(|greeter| greeter.greeting).unwrap_or_default();
+    let by_name = inspection.found.named.map(|(service, how)| (service, format!("{}: {how}", service.name)));
+    let (service, how) = greeting.service.zip(greeting.evidence()).or(by_name).unzip();
+    let server = owner::server(&inspection.owner, service);
 
-    let mut evidence =
-        Vec::from_iter(known.as_ref().map(|(service, how)| format!("{}: {how}", service.name)));
+    let mut evidence = Vec::from_iter(how);
     evidence.push(match (access, inspection.not_tried) {
         (Access::Usable, _) => "it accepts a connection".into(),
         (Access::Permitted, Some(why)) => format!("its permissions let this user in (not tried, as {why})"),
@@ -81,7 +79,7 @@ fn describe(inspection: inspect::Inspection) -> Option<UnixSocket> {
     }
     Some(UnixSocket {
         subject: inspection.found.subject,
-        service: known.map(|(service, _)| service),
+        service,
         access,
         server,
         owner: inspection.found.owner,

@@ -1,114 +1,12 @@
-//! Finds out who listens on an open port, with the smallest read-only greeting.
+//! Finds out which service answers on a port or a Unix socket, with the smallest read-only requests.
+//!
+//! Both kinds of listener are matched against one table, `data/services.toml`, and give a
+//! [`Greeting`](crate::facts::net::greeting::Greeting). They differ in what is sent and in which order.
 
-pub mod hello;
+mod grpc;
+mod hello;
+mod tcp;
+mod unix;
 
-use std::collections::HashMap;
-use std::net::SocketAddr;
-use std::time::Duration;
-
-use sandprobe_core::plan::Endpoint;
-
-use super::CONNECT_TIMEOUT;
-use super::http::{self, Duplex};
-use super::tls;
-use crate::facts::net::greeting::Greeting;
-use crate::facts::net::reply::Reply;
-use crate::facts::net::signatures::{self, Signatures};
-use crate::failure::Failure;
-use crate::observe::net::known;
-use crate::sockets::Dialer;
-
-/// How long a server gets to speak first. One that is slower is still heard, after the request.
-const FIRST_WORD: Duration = Duration::from_millis(40);
-
-pub async fn greet(dialer: &Dialer, at: SocketAddr) -> Greeting {
-    greet_by(dialer, signatures::services(), &at.into(), async || dialer.tcp(at, CONNECT_TIMEOUT).await).await
-}
-
-/// `connect` opens a new stream to `at`, directly or through a proxy.
-pub async fn greet_by<S: Duplex>(
-    dialer: &Dialer,
-    signatures: &'static Signatures,
-    at: &Endpoint,
-    connect: impl AsyncFn() -> Result<S, Failure>,
-) -> Greeting {
-    if known::ports().printers.contains(&at.port) {
-        return Greeting::default();
-    }
-    let plain = interview(dialer, signatures, at, false, &connect).await;
-    let wants_tls = match &plain.reply {
-        // A TLS alert, or a complaint that the request was plain.
-        Some(reply) => {
-            reply.body.starts_with(&[0x15, 3]) || reply.status == Some(400) && reply.text().contains("HTTPS")
-        }
-        None => plain.failure == Some(Failure::Closed),
-    };
-    if wants_tls {
-        let secure = interview(dialer, signatures, at, true, &connect).await;
-        if secure.service.is_some() || secure.reply.is_some() && plain.service.is_none() {
-            return secure;
-        }
-    }
-    plain
-}
-
-async fn interview<S: Duplex>(
-    dialer: &Dialer,
-    signatures: &'static Signatures,
-    at: &Endpoint,
-    over_tls: bool,
-    connect: &impl AsyncFn() -> Result<S, Failure>,
-) -> Greeting {
-    let mut greeting = Greeting { over_tls, ..Greeting::default() };
-    let host = signatures.host_header.clone().unwrap_or_else(|| at.host.to_string());
-    let mut replies: HashMap<&str, Reply> = HashMap::new();
-    let fitting = || signatures.service.iter().filter(|signature| signature.fits_port(at.port));
-    for (signature, path) in fitting().filter_map(|signature| Some((signature, signature.ask.as_deref()?))) {
-        if !replies.contains_key(path) {
-            let extra = signature.send.as_ref().map(|header| format!("{header}\r\n")).unwrap_or_default();
-            let request = http::request("GET", path, &host, &extra);
-            let asking = async {
-                let mut stream = connect().await?;
-                if over_tls {
-                    let (mut stream, _) = tls::connect(dialer, stream, &at.host, &["http/1.1"]).await?;
-                    return http::exchange(dialer, &mut stream, request.as_bytes()).await;
-                }
-                if replies.is_empty()
-                    && let Ok(first) = http::receive(dialer, &mut stream, FIRST_WORD).await
-                {
-                    greeting.spoke_first = true;
-                    return Ok(first);
-                }
-                http::exchange(dialer, &mut stream, request.as_bytes()).await
-            };
-            let reply = match asking.await {
-                Ok(reply) => reply,
-                // A server that has spoken HTTP may hang up on one path and answer the next.
-                Err(Failure::Closed) if greeting.reply.is_some() => Reply::default(),
-                Err(failure) => {
-                    greeting.failure = Some(failure);
-                    break;
-                }
-            };
-            greeting.reply.get_or_insert_with(|| reply.clone());
-            replies.insert(path, reply);
-        }
-        if greeting.reply.as_ref().is_some_and(|first| first.status.is_none()) {
-            break;
-        }
-        if replies[path].status.is_some() && signature.matches(&replies[path]) {
-            return Greeting { service: Some(signature), reply: replies.remove(path), ..greeting };
-        }
-    }
-    let first = greeting.reply.clone().unwrap_or_default();
-    if first.status.is_none()
-        && greeting
-            .failure
-            .as_ref()
-            .is_none_or(|failure| matches!(failure, Failure::Closed | Failure::Silent))
-    {
-        greeting.service =
-            fitting().find(|signature| signature.ask.is_none() && signature.matches(&first));
-    }
-    greeting
-}
+pub use tcp::{greet, greet_by};
+pub use unix::{Backoff, FIRST_TIMEOUT, Greeter, LATER_TIMEOUT};
