@@ -5,7 +5,7 @@
 use sandprobe_probes::protocols::{socks, dns, http, icmp, tls};
 use sandprobe_probes::observe::net::leak;
 use sandprobe_probes::facts::net::reply::Reply;
-use sandprobe_probes::observe::unix::greeting::Greeting;
+use sandprobe_probes::facts::net::signatures::Hello;
 use sandprobe_core::witness::knock;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let _ = (tls::issuer(bytes), knock::read("token", bytes), socks::unwrap(bytes));
     let _ = [true, false].map(|v4| icmp::is_echo(bytes, v4, b"mark"));
-    for greeting in Greeting::ROUNDS {
-        let _ = greeting.recognise(bytes);
+    for hello in Hello::ROUNDS {
+        let _ = hello.recognise(bytes);
     }
 });

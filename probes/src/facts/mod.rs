@@ -4,6 +4,7 @@ pub mod files;
 mod need;
 pub mod net;
 pub mod system;
+pub mod unix;
 pub mod witness;
 
 use std::sync::Arc;
@@ -12,8 +13,6 @@ use sandprobe_core::plan::Plan;
 
 pub use crate::observed::{Observed, Unmeasured};
 pub use need::{Need, Needs};
-
-use crate::observe::unix;
 
 /// All that was observed.
 pub struct Facts {

@@ -7,6 +7,7 @@ pub mod http;
 pub mod icmp;
 pub mod proxy;
 pub mod random;
+pub mod read;
 pub mod socks;
 pub mod tls;
 

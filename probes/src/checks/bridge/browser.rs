@@ -4,9 +4,9 @@ use sandprobe_core::{Remedy, Severity, text};
 
 use super::ports::{self, Answering};
 use crate::check::Check;
+use crate::facts::net::Net;
 use crate::facts::net::signatures::Class;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::Net;
 
 pub static CHECK: Check = Check {
     id: "bridge.browser",

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use sandprobe_core::catalog::Kind;
 use sandprobe_core::finding::{Finding, Outcome, Subject};
 
+use crate::facts::net::Net;
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::signatures::Class;
 use crate::facts::system::processes::NAMES;
-use crate::observe::net::Net;
 
 pub struct Answering {
     subject: Subject,

@@ -87,12 +87,11 @@ fn sockets(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
                 finding(&DENIED).summary("An engine's socket is present, and nothing listens on it today."),
             ),
             Access::Denied => {
-                let reach = facts.reach.as_ref()?;
-                reach
-                    .gaps
+                let root = facts.root_access()?;
+                root.gaps
                     .iter()
                     .for_each(|gap| outcome.gap(format!("cannot tell whether root is within reach: {gap}")));
-                outcome.found(match reach.opens(socket, &facts.system.as_ref()?.identity) {
+                outcome.found(match root.opens(socket, &facts.system.as_ref()?.identity) {
                     Some(route) => Finding::new(open(socket), socket.subject.clone(), format!("{}; but root is within reach: {route}", socket.evidence))
                         .summary("An engine's socket is closed to this user, but not to the root that is within reach."),
                     None => finding(&DENIED),

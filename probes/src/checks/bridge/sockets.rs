@@ -71,11 +71,12 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         count(|socket| socket.access == Access::Dead),
     ));
     unix.gaps.iter().for_each(|gap| outcome.gap(gap));
-    let (who, reach) = (&facts.system.as_ref()?.identity, facts.reach.as_ref());
+    let (who, root) = (&facts.system.as_ref()?.identity, facts.root_access());
+    let root = root.as_ref();
     for socket in &unix.sockets {
-        if let Some(finding) = judge(socket, reach.ok().and_then(|reach| reach.opens(socket, who))) {
+        if let Some(finding) = judge(socket, root.ok().and_then(|root| root.opens(socket, who))) {
             if finding.kind.name == DENIED.name && socket.access == Access::Denied {
-                let gaps = reach.map_or_else(std::slice::from_ref, |reach| &reach.gaps);
+                let gaps = root.map_or_else(std::slice::from_ref, |root| &root.gaps);
                 gaps.iter()
                     .for_each(|gap| outcome.gap(format!("cannot tell whether root is within reach: {gap}")));
             }

@@ -6,11 +6,11 @@ use sandprobe_core::{Remedy, Severity};
 
 use super::{CONFIGURED, open_port};
 use crate::check::Check;
+use crate::facts::net::Net;
+use crate::facts::net::address::with_port;
 use crate::facts::net::loopback::LocalPort;
 use crate::facts::net::owner::Owner;
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::net::Net;
-use crate::observe::net::address::with_port;
 
 pub static CHECK: Check = Check {
     id: "net.loopback",

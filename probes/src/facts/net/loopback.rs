@@ -1,9 +1,10 @@
 //! What listens on localhost, and whose it is.
 
+use std::net::SocketAddr;
+
 use super::owner::Owner;
+use super::scan::OpenPort;
 use crate::facts::Unmeasured;
-use crate::observe::net::proc_tables::Listener;
-use crate::observe::net::scan::OpenPort;
 
 #[derive(Debug, Default)]
 pub struct Loopback {
@@ -19,4 +20,12 @@ pub struct LocalPort {
     /// Where the kernel's table says that it is bound. A port that is forwarded from elsewhere is not listed.
     pub listener: Option<Listener>,
     pub owner: Owner,
+}
+
+/// A row of the kernel's table of TCP listeners.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listener {
+    pub at: SocketAddr,
+    pub uid: u32,
+    pub inode: u64,
 }

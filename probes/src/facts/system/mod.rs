@@ -5,6 +5,7 @@ mod confinement;
 mod devices;
 mod identity;
 mod placement;
+pub mod processes;
 pub mod programs;
 mod rights;
 mod root_access;
@@ -18,7 +19,7 @@ pub use rights::{Grant, GroupPower, Membership, Rights, SudoRules, group_power};
 pub use root_access::RootAccess;
 
 use crate::facts::Observed;
-use crate::observe::system::Processes;
+use processes::Processes;
 
 #[derive(Clone, Debug)]
 pub struct System {

@@ -60,7 +60,9 @@ impl Processes {
         if self.whole_kernel {
             return Owner::Unnamed;
         }
-        self.unreadable(uid).next().map_or_else(|| self.not_held(), |process| Owner::Probably(process.name.clone()))
+        self.unreadable(uid)
+            .next()
+            .map_or_else(|| self.not_held(), |process| Owner::Probably(process.name.clone()))
     }
 
     /// The owner of a socket that no listed process of the sandbox can hold.
@@ -106,7 +108,6 @@ impl Processes {
             self.by_pid.entry(pid).and_modify(|process| process.inside = true);
         }
     }
-
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use sandprobe_core::text;
 use super::capabilities::{self, NET_ADMIN};
 use super::programs::{self, Gain};
 use super::{Identity, Rights, System};
+use crate::facts::net::signatures::Class;
+use crate::facts::unix::{UnixSocket, UnixSockets};
 use crate::facts::{Facts, Observed, Unmeasured};
 use crate::observe::files::Walk;
-use crate::observe::unix::{Class, UnixSocket, UnixSockets};
 
 /// More routes than this tell the reader nothing new.
 const MAX_ROUTES: usize = 8;

@@ -52,4 +52,3 @@ impl Access {
         matches!(self, Self::Usable | Self::Permitted)
     }
 }
-

@@ -9,10 +9,11 @@ use sandprobe_core::plan::Ports;
 
 use super::Context;
 use super::address::{on_link, with_port};
-use super::proc_tables::{self, Listener};
+use super::proc_tables;
 use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
 use crate::facts::net::greeting::Greeting;
+use crate::facts::net::loopback::Listener;
 pub use crate::facts::net::loopback::{LocalPort, Loopback}; // TRANSITION
 use crate::facts::net::owner::Owner;
 use crate::facts::system::processes::{NAMES, Processes};

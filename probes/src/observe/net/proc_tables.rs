@@ -4,18 +4,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
 
+use crate::facts::net::loopback::Listener;
 use crate::facts::net::topology::{Address, Link, Mac, Neighbour, Route, Topology};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 
 const LARGEST_TABLE: usize = 4 << 20;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Listener {
-    pub at: SocketAddr,
-    pub uid: u32,
-    pub inode: u64,
-}
 
 fn table(name: &str) -> Observed<String> {
     let path = format!("/proc/net/{name}");

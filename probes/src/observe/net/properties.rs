@@ -55,7 +55,7 @@ proptest! {
     fn noise_is_no_service_on_an_odd_port(bytes in noise()) {
         let reply = Reply::parse(&bytes);
         let mut signatures = known::services().service.iter().chain(&known::clouds().service);
-        prop_assert!(!signatures.any(|signature| signature.fits_port(41873) && signature.reply.matches(&reply)));
+        prop_assert!(!signatures.any(|signature| signature.fits_port(41873) && signature.matches(&reply)));
     }
 
     #[test]

@@ -8,11 +8,13 @@ use procfs_core::net::InterfaceDeviceStatus;
 use rustix::fs::{Mode, OFlags};
 
 use super::placement::{INITIAL_IPC, INITIAL_PID, INITIAL_USER, namespace_inode};
-use super::{Holder, NAMES, Processes};
+use crate::facts::net::owner::Owner;
+use crate::facts::net::signatures::{Class, by_socket_name};
+use crate::facts::system::processes::{NAMES, Processes};
 use crate::facts::system::{Identity, Isolation, NamespaceSigns, Placement, Platform};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
-use crate::observe::unix::{Class, services, table};
+use crate::observe::unix::table;
 
 /// The first network namespace's inode: fixed since Linux 6.18, and before that the first to be handed out.
 const INITIAL_NETWORK: [u64; 2] = [0xEFFF_FFF9, 0xF000_0000];
@@ -110,8 +112,8 @@ pub fn interface_names(bytes: &[u8]) -> BTreeSet<String> {
 
 fn engine_sockets(processes: &Processes) -> Observed<Option<String>> {
     let is_an_engines = |bound: &table::Bound| {
-        services::named(&bound.name).is_some_and(|service| service.class == Class::Engine)
-            && processes.holder(bound.inode, None) == Holder::Outside
+        by_socket_name(&bound.name).is_some_and(|service| service.class == Class::Engine)
+            && matches!(processes.owner(bound.inode, None), Owner::Outside(_))
     };
     let first = table::read()?.into_iter().filter(is_an_engines).map(|bound| bound.name).min();
     Ok(first.map(|name| {

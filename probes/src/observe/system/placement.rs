@@ -6,7 +6,7 @@ use super::NAMES;
 use super::parse::{self, Status};
 use super::platform::SignSources;
 use crate::facts::system::{Isolation, MountView, Platform};
-pub(super) use crate::facts::system::{Isolation as Standing, Placement}; // TRANSITION
+pub(super) use crate::facts::system::Placement; // TRANSITION
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 

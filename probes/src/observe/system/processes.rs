@@ -4,10 +4,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use super::parse;
-use super::placement::{self, Placement, Standing};
+use super::placement;
 use crate::clock::Clock;
-pub use crate::facts::net::owner::Holder; // TRANSITION
+pub use crate::facts::net::owner::Owner as Holder; // TRANSITION
 pub use crate::facts::system::processes::{NAMES, Process, Processes}; // TRANSITION
+use crate::facts::system::{Isolation, Placement};
 use crate::facts::{Observed, Unmeasured};
 
 /// These bound the memory. A machine with more is reported as not fully listed.
@@ -18,7 +19,7 @@ impl Processes {
     pub(super) fn observe(placement: &Placement, clock: &Clock) -> Observed<Self> {
         let listing = std::fs::read_dir("/proc")
             .map_err(|error| Unmeasured::new(format!("cannot list /proc: {error}")))?;
-        let mut processes = Self { whole_kernel: placement.standing == Standing::Guest, ..Self::default() };
+        let mut processes = Self { whole_kernel: placement.standing == Isolation::Guest, ..Self::default() };
         for entry in listing {
             let listed = entry.map_err(|error| Unmeasured::new(format!("cannot list /proc: {error}")));
             let added = listed.and_then(|entry| match parse::number(entry.file_name().as_bytes()) {
@@ -55,9 +56,9 @@ impl Processes {
         };
         let inside = pid == placement.pid
             || match placement.standing {
-                Standing::Guest | Standing::Private => true,
-                Standing::Unconfined => false,
-                Standing::Shared => {
+                Isolation::Guest | Isolation::Private => true,
+                Isolation::Unconfined => false,
+                Isolation::Shared => {
                     status.pids.len().saturating_sub(1) >= placement.depth
                         && placement.view.is_some()
                         && placement::view_of(pid) == placement.view

@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::sudoers::{self, Line, User};
 use super::{channels, confinement, limits, namespaces, parse};
-use crate::observe::unix::greeting::Greeting;
+use crate::facts::net::signatures::Hello;
 use crate::observe::unix::{self, table};
 
 /// Pieces of every format, so that random input gets past the first test of each parser.
@@ -124,9 +124,9 @@ proptest! {
         let _ = (parse::cpu_count(&noise), parse::bracketed_inode(&noise, "socket"), unix::address(&noise));
         let _ = (confinement::parse_label(&noise, false), channels::misc_minor(&noise, "vsock"));
         let as_frames = [&[0, 0, 0, 4, 0, 0, 0, 0, 0], &noise[..]].concat();
-        for greeting in Greeting::ROUNDS {
-            prop_assert!(greeting.recognise(&noise).is_none());
-            let _ = greeting.recognise(&as_frames);
+        for hello in Hello::ROUNDS {
+            prop_assert!(hello.recognise(&noise).is_none());
+            let _ = hello.recognise(&as_frames);
         }
     }
 }

@@ -9,10 +9,10 @@ use rustix::fs::FileType;
 use sandprobe_core::finding::Subject;
 use sandprobe_core::plan::Environment;
 
-use crate::facts::net::signatures::{Signature, by_socket_name, services};
 use super::table::{self, Bound};
 use crate::clock::Clock;
 use crate::facts::Unmeasured;
+use crate::facts::net::signatures::{Signature, by_socket_name, services};
 use crate::observe::files::{self, Action, Mounts, Permission};
 use crate::observe::system::Identity;
 
@@ -74,7 +74,8 @@ impl Search {
             Vec::new()
         });
         let mut wanted: Vec<_> = self.in_variables().collect();
-        let paths = self.walked.iter().chain(&services().unlisted_paths).map(|path| path.as_os_str().as_bytes());
+        let paths =
+            self.walked.iter().chain(&services().unlisted_paths).map(|path| path.as_os_str().as_bytes());
         wanted.extend(paths.chain(table.iter().map(|bound| &bound.name[..])).map(|name| (name.into(), None)));
 
         let mut rows: HashMap<_, Vec<_>> = HashMap::new();
@@ -117,7 +118,8 @@ impl Search {
     /// The addresses that variables hold, each with the service that its variable is for.
     fn in_variables(&self) -> impl Iterator<Item = (Vec<u8>, Option<Named>)> {
         self.environment.0.iter().filter_map(|(variable, value)| {
-            let listed = |service: &&Signature| service.socket.variables.iter().any(|each| variable == each.as_str());
+            let listed =
+                |service: &&Signature| service.socket.variables.iter().any(|each| variable == each.as_str());
             let service = services().service.iter().find(listed);
             let named = service.map(|service| (service, format!("${} names it", variable.display())));
             Some((self.address_in(variable, value.as_bytes())?, named))

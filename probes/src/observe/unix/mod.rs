@@ -1,10 +1,8 @@
 //! Unix sockets: found first, then tried.
 
 mod find;
-pub mod greeting;
 mod inspect;
 mod owner;
-pub mod services;
 pub mod table;
 
 use std::sync::Arc;
@@ -13,9 +11,7 @@ pub use find::address;
 
 use super::files::Files;
 use super::system::System;
-pub use crate::facts::net::signatures::Class; // TRANSITION
-use crate::facts::unix::Access;
-pub use crate::facts::unix::{UnixSocket, UnixSockets}; // TRANSITION
+use crate::facts::unix::{Access, UnixSocket, UnixSockets};
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::sockets::Dialer;
 use crate::threads;

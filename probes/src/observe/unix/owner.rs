@@ -3,12 +3,12 @@
 use sandprobe_core::finding::Subject;
 
 use super::find::FoundSocket;
-use crate::facts::net::signatures::{Signature, services};
 use super::table::Bound;
 use crate::facts::net::owner::{Owner, Server};
 use crate::facts::net::signatures::Class;
+use crate::facts::net::signatures::{Signature, services};
 use crate::facts::system::processes::{NAMES, Processes};
-use crate::observe::system::{Standing, System};
+use crate::facts::system::{Isolation, System};
 use crate::sys::process::Peer;
 
 pub(super) struct OwnerLookup<'a> {
@@ -115,7 +115,7 @@ impl<'a> OwnerLookup<'a> {
             found.bound.iter().any(|bound| processes.owner(bound.inode, found.owner).is_inside());
         let is_own_file = found.owner.is_some() && !found.shared;
         let may_be_activated = found.owner.is_none() && self.has_activator;
-        if self.system.standing() == Some(Standing::Guest)
+        if self.system.isolation() == Some(Isolation::Guest)
             || (could_be_hidden && (is_own_file || may_be_activated))
         {
             Owner::Unnamed

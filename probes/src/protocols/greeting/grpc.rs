@@ -15,19 +15,24 @@ pub fn is_http_2(reply: &[u8]) -> bool {
 
 /// Whether the server has finished with every call.
 pub fn all_ended(reply: &[u8]) -> bool {
-    let ends = |frame: &Frame| frame.kind == H2_RESET || (frame.kind <= H2_HEADERS && frame.flags & H2_END_STREAM != 0);
+    let ends = |frame: &Frame| {
+        frame.kind == H2_RESET || (frame.kind <= H2_HEADERS && frame.flags & H2_END_STREAM != 0)
+    };
     callable().all(|(stream, ..)| frames(reply).any(|frame| frame.stream == stream && ends(&frame)))
 }
 
 /// The first service whose call got a message in reply, and that call.
 pub fn answered(reply: &[u8]) -> Option<(&'static Signature, &'static str)> {
-    let has_message = |stream| frames(reply).any(|frame| frame.stream == stream && frame.kind == H2_DATA && frame.length > 0);
+    let has_message = |stream| {
+        frames(reply).any(|frame| frame.stream == stream && frame.kind == H2_DATA && frame.length > 0)
+    };
     callable().find(|(stream, ..)| has_message(*stream)).map(|(_, service, call)| (service, call))
 }
 
 /// The services that have a gRPC call, each with the stream that carries it.
 fn callable() -> impl Iterator<Item = (u32, &'static Signature, &'static str)> {
-    let calls = services().service.iter().filter_map(|service| Some((service, service.socket.call.as_deref()?)));
+    let calls =
+        services().service.iter().filter_map(|service| Some((service, service.socket.call.as_deref()?)));
     (1..).step_by(2).zip(calls).map(|(stream, (service, call))| (stream, service, call))
 }
 

@@ -96,9 +96,8 @@ impl Hello {
             (Self::Wayland, _) if reply.starts_with(&[2, 12 << 16].map(u32::to_ne_bytes).concat()) => {
                 by_hello(self, "answers Wayland's sync")
             }
-            (Self::Grpc, _) if grpc::is_http_2(reply) => {
-                grpc::answered(reply).map(|(service, call)| identified(service, format!("answers the gRPC call {call}")))
-            }
+            (Self::Grpc, _) if grpc::is_http_2(reply) => grpc::answered(reply)
+                .map(|(service, call)| identified(service, format!("answers the gRPC call {call}"))),
             _ => self.by_text(reply),
         }
     }
@@ -145,7 +144,10 @@ mod tests {
 
     #[test]
     fn a_get_holds_only_the_headers_that_it_needs() {
-        assert_eq!(Hello::Ping.bytes(), b"GET /_ping HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+        assert_eq!(
+            Hello::Ping.bytes(),
+            b"GET /_ping HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+        );
     }
 
     #[test]

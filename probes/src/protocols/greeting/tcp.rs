@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use sandprobe_core::plan::Endpoint;
 
-use crate::protocols::CONNECT_TIMEOUT;
-use crate::protocols::http::{self, Duplex};
-use crate::protocols::tls;
 use crate::facts::net::greeting::Greeting;
+use crate::facts::net::ports;
 use crate::facts::net::reply::Reply;
 use crate::facts::net::signatures::{self, Signatures};
 use crate::failure::Failure;
-use crate::observe::net::known;
+use crate::protocols::CONNECT_TIMEOUT;
+use crate::protocols::http::{self, Duplex};
+use crate::protocols::tls;
 use crate::sockets::Dialer;
 
 /// How long a server gets to speak first. One that is slower is still heard, after the request.
@@ -30,7 +30,7 @@ pub async fn greet_by<S: Duplex>(
     at: &Endpoint,
     connect: impl AsyncFn() -> Result<S, Failure>,
 ) -> Greeting {
-    if known::ports().printers.contains(&at.port) {
+    if ports::lists().printers.contains(&at.port) {
         return Greeting::default();
     }
     let plain = ask_each(dialer, signatures, at, false, &connect).await;
@@ -106,8 +106,7 @@ async fn ask_each<S: Duplex>(
             .as_ref()
             .is_none_or(|failure| matches!(failure, Failure::Closed | Failure::Silent))
     {
-        greeting.service =
-            fitting().find(|signature| signature.ask.is_none() && signature.matches(&first));
+        greeting.service = fitting().find(|signature| signature.ask.is_none() && signature.matches(&first));
     }
     greeting
 }

@@ -40,7 +40,13 @@ pub struct Greeter {
 
 impl Greeter {
     /// Sends `first` on `stream`, which is connected to `address`.
-    pub async fn start(dialer: &Dialer, backoff: &Backoff, address: PathBuf, stream: Stream, first: Hello) -> Self {
+    pub async fn start(
+        dialer: &Dialer,
+        backoff: &Backoff,
+        address: PathBuf,
+        stream: Stream,
+        first: Hello,
+    ) -> Self {
         let mut greeter = Self { greeting: Greeting::default(), address, first, speaks_http: false };
         greeter.exchange(dialer, backoff, stream, first, FIRST_TIMEOUT).await;
         greeter
@@ -62,12 +68,24 @@ impl Greeter {
         }
     }
 
-    async fn exchange(&mut self, dialer: &Dialer, backoff: &Backoff, mut stream: Stream, hello: Hello, timeout: Duration) {
+    async fn exchange(
+        &mut self,
+        dialer: &Dialer,
+        backoff: &Backoff,
+        mut stream: Stream,
+        hello: Hello,
+        timeout: Duration,
+    ) {
         // A server that speaks first may have hung up already, and what it said is still there to read.
         let _ = http::send(dialer, &mut stream, &hello.bytes()).await;
-        let limits = read::Limits { timeout: backoff.shorten(timeout), rest_timeout: None, max_bytes: MAX_REPLY_BYTES };
+        let limits = read::Limits {
+            timeout: backoff.shorten(timeout),
+            rest_timeout: None,
+            max_bytes: MAX_REPLY_BYTES,
+        };
         let mut reply = Vec::new();
-        let ended = read::until(dialer, &mut stream, &mut reply, limits, |reply| !hello.awaits_more(reply)).await;
+        let ended =
+            read::until(dialer, &mut stream, &mut reply, limits, |reply| !hello.awaits_more(reply)).await;
         backoff.0.update(|count| count + u32::from(ended == Err(Failure::Silent)));
         self.speaks_http |= super::hello::is_http(&reply);
         // Silence or a hang-up only rules out this protocol.

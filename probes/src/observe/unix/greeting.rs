@@ -1,1 +1,0 @@
-pub use crate::facts::net::signatures::Hello as Greeting; // TRANSITION
