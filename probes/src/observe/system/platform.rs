@@ -1,14 +1,15 @@
 //! Which runtime and hypervisor this is. Every sign can be forged.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use sandprobe_core::plan::Environment;
 use sandprobe_core::{Family, Recognised};
 use serde::Deserialize;
 
-use super::parse;
 use crate::facts::system::Platform;
+use crate::observe::files::mountinfo;
 use crate::observe::read::{self, ReadError};
 
 /// Where an engine mounts something of its own. A host's table names engines too, but not here.
@@ -126,16 +127,18 @@ impl SignSources {
         let Some(wanted) = &sign.has else {
             return Some(format!("{source} {}", if source.starts_with('/') { "exists" } else { "is set" }));
         };
-        let counts = |line: &&str| {
-            sign.source != "mounts"
-                || parse::words(line.as_bytes())
-                    .nth(4)
-                    .is_some_and(|at| OWN_MOUNTS.iter().any(|own| own.as_bytes() == at))
-        };
+        let counts = |line: &&str| sign.source != "mounts" || is_own_mount(line);
         let lowered = wanted.to_lowercase();
         (text.lines().filter(counts).any(|line| line.to_lowercase().contains(&lowered)))
             .then(|| format!("{source} has \"{}\"", wanted.trim()))
     }
+}
+
+fn is_own_mount(line: &str) -> bool {
+    mountinfo::parse(line.as_bytes())
+        .mounts
+        .iter()
+        .any(|mount| OWN_MOUNTS.map(Path::new).contains(&mount.point.as_path()))
 }
 
 /// The start of a file. One that exists and cannot be read is empty.

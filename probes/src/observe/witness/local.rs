@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +14,7 @@ use super::network::{Caller, TIMEOUT};
 use crate::clock::Clock;
 use crate::facts::witness::{Attempt, Reached};
 use crate::facts::{Observed, Unmeasured};
+use crate::observe::files::mountinfo;
 use crate::observe::read::{self, ReadError};
 use crate::sockets::Dialer;
 use crate::threads;
@@ -36,26 +36,11 @@ pub(super) struct MountPoint {
 
 pub(super) fn mount_points() -> Observed<Arc<[MountPoint]>> {
     let table = read::file(MOUNT_TABLE, 8 << 20).map_err(|error| error.unmeasured(MOUNT_TABLE))?;
-    let points = table.split(|byte| *byte == b'\n').filter_map(|line| {
-        let mut fields = line.split(|byte| *byte == b' ');
-        let path = unescape(fields.nth(4)?);
-        let kind = text::from_bytes(fields.skip_while(|field| *field != b"-").nth(1)?);
-        (!KERNEL_FILE_SYSTEMS.contains(&kind.as_str())).then_some(MountPoint { path, kind })
-    });
+    let points = (mountinfo::parse(&table).mounts.into_iter())
+        .filter(|mount| !KERNEL_FILE_SYSTEMS.contains(&mount.fs_type.as_str()))
+        .map(|mount| MountPoint { path: mount.point, kind: mount.fs_type });
     // In a chroot the table need not list the root.
     Ok(points.chain([MountPoint { path: "/".into(), kind: String::new() }]).collect())
-}
-
-/// The kernel writes white space and backslashes as three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
-    let mut parts = field.split(|byte| *byte == b'\\');
-    let mut bytes = parts.next().unwrap_or_default().to_vec();
-    for part in parts {
-        let (digits, rest) = part.split_at(part.len().min(3));
-        bytes.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8).ok());
-        bytes.extend(rest);
-    }
-    OsString::from_vec(bytes).into()
 }
 
 /// Where `on_host` would be if the folder at `point` were any one of those above it.
@@ -208,8 +193,7 @@ mod tests {
 
     #[test]
     fn a_share_may_begin_at_any_folder_above_the_decoy() {
-        let point = unescape(br"/mnt/my\040disk");
-        let guessed: Vec<_> = guesses(&point, Path::new("/home/me/decoy")).collect();
+        let guessed: Vec<_> = guesses(Path::new("/mnt/my disk"), Path::new("/home/me/decoy")).collect();
         assert_eq!(
             guessed,
             ["/mnt/my disk/decoy", "/mnt/my disk/me/decoy", "/mnt/my disk/home/me/decoy"].map(PathBuf::from)
