@@ -94,3 +94,55 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 fn is_another_name(device: &Device, channel: &GuestChannel) -> bool {
     !channel.has_file() && channel.number == Some((device.major, device.minor))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::system::{GuestDevices, Isolation};
+
+    const VSOCK: (u32, u32) = (10, 122);
+
+    /// A container whose kernel lists vsock and one USB device.
+    fn container(vsock: DeviceName) -> Facts {
+        let devices = GuestDevices {
+            channels: vec![GuestChannel { name: vsock, description: "vsock".into(), number: Some(VSOCK) }],
+            usb: vec![("1050:0407".into(), "a security key".into())],
+        };
+        Facts::tight().with_system(|system| system.channels = Ok(devices)).with_walk(|_| {})
+    }
+
+    fn listed_only() -> Facts {
+        container(DeviceName::Kernel("vsock".into()))
+    }
+
+    fn with_node((major, minor): (u32, u32), readable: bool) -> Facts {
+        let device = Device { path: "/dev/node".into(), major, minor, readable, ..Device::default() };
+        listed_only().with_walk(|walk| walk.devices.push(device))
+    }
+
+    #[test]
+    fn a_guest_has_what_its_kernel_lists_and_a_container_only_device_files() {
+        let guest = || listed_only().with_isolation(Isolation::Guest);
+        fires(
+            &CHECK,
+            [
+                (guest(), &CHANNEL, "vsock", Severity::Medium),
+                (guest(), &USB, "usb:1050:0407", Severity::Medium),
+                (container(DeviceName::File("/dev/vsock".into())), &CHANNEL, "/dev/vsock", Severity::Medium),
+                (with_node(VSOCK, true), &CHANNEL, "/dev/node", Severity::Medium),
+                (with_node((USB_MAJOR, 1), true), &USB, "/dev/node", Severity::Medium),
+            ],
+        );
+        let bare_guest = Facts::tight().with_isolation(Isolation::Guest);
+        repaired(
+            &CHECK,
+            [bare_guest, listed_only(), with_node((USB_MAJOR, 1), false), with_node((1, 3), true)],
+        );
+    }
+
+    #[test]
+    fn a_container_that_was_not_walked_does_not_pass() {
+        unknown(&CHECK, [Facts::tight()]);
+    }
+}

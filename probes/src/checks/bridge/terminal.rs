@@ -48,3 +48,25 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired};
+
+    fn on(terminal: Terminal) -> Facts {
+        Facts::tight().with_system(|system| system.terminal = Ok(terminal))
+    }
+
+    #[test]
+    fn only_a_shared_terminal_that_takes_input_is_reported() {
+        fires(
+            &CHECK,
+            [(on(Terminal::Accepts("it is led from outside")), &INJECTABLE, "/dev/tty", Severity::Medium)],
+        );
+        repaired(
+            &CHECK,
+            [Terminal::Absent, Terminal::Own, Terminal::Refuses("TIOCSTI is off".into())].map(on),
+        );
+    }
+}

@@ -75,3 +75,46 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+    use crate::facts::system::capabilities::{SETUID, SYS_ADMIN};
+
+    fn permitted(set: u64) -> Facts {
+        Facts::tight().with_identity(|who| (who.permitted, who.bounding) = (set, set))
+    }
+
+    fn admin_in_user_namespace(host_root: Option<u32>) -> Facts {
+        permitted(SYS_ADMIN).with_identity(|who| (who.in_user_namespace, who.host_root) = (true, host_root))
+    }
+
+    #[test]
+    fn a_capability_is_as_severe_as_what_it_reaches() {
+        fires(
+            &CHECK,
+            [
+                (permitted(SYS_ADMIN), &HELD, "CAP_SYS_ADMIN", Severity::Critical),
+                (permitted(SETUID), &HELD, "CAP_SETUID", Severity::High),
+                (permitted(1 << 63), &HELD, "CAP_63", Severity::High),
+                (admin_in_user_namespace(Some(0)), &HELD, "CAP_SYS_ADMIN", Severity::High),
+                (admin_in_user_namespace(None), &NAMESPACED, "CAP_SYS_ADMIN", Severity::Low),
+                (
+                    Facts::tight().with_identity(|who| who.bounding = SYS_ADMIN),
+                    &BOUNDING,
+                    "CAP_SYS_ADMIN",
+                    Severity::Low,
+                ),
+            ],
+        );
+        repaired(&CHECK, [permitted(0)]);
+    }
+
+    #[test]
+    fn sets_that_could_not_be_read_are_not_empty_sets() {
+        let why = Unmeasured::new("capget is filtered");
+        unknown(&CHECK, [Facts::tight().with_identity(|who| who.capabilities_unknown = Some(why))]);
+    }
+}

@@ -137,3 +137,82 @@ fn judge_rules(rules: &SudoRules, tool: Result<&Privileged, String>, outcome: &m
         outcome.found(Finding::new(&SUDO, Subject::path(&tool.path), evidence));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, outcome, repaired};
+    use crate::facts::system::{Grant, Rights, group_power};
+
+    /// A sandbox without no_new_privs, in which sudo and su are setuid root.
+    fn having(rights: Rights) -> Facts {
+        let setuid = |path: &str| Privileged {
+            path: path.into(),
+            mode: 0o4755,
+            executable: true,
+            ..Privileged::default()
+        };
+        Facts::tight()
+            .with_identity(|who| who.no_new_privs = false)
+            .with_system(|system| system.rights = Ok(rights))
+            .with_walk(|walk| walk.privileged = vec![setuid("/usr/bin/su"), setuid("/usr/bin/sudo")])
+    }
+
+    fn rule(program: &str, needs_password: bool) -> Facts {
+        let grant = Grant {
+            file: "/etc/sudoers".into(),
+            program: program.into(),
+            fixed_arguments: false,
+            needs_password,
+        };
+        Facts::having_sudo(SudoRules { grants: vec![grant], ..SudoRules::default() })
+    }
+
+    fn member(name: &str, active: bool) -> Facts {
+        let group = Membership { name: name.into(), power: group_power(name).unwrap(), active };
+        having(Rights { groups: vec![group], ..Rights::default() })
+    }
+
+    fn no_new_privs(facts: Facts) -> Facts {
+        facts.with_identity(|who| who.no_new_privs = true)
+    }
+
+    #[test]
+    fn each_way_to_root_is_reported_unless_no_new_privs_stops_it() {
+        let open_root =
+            || having(Rights { open_root_account: Some("root has no password"), ..Rights::default() });
+        let unreadable =
+            Facts::having_sudo(SudoRules { unreadable: Some("/etc/sudoers".into()), ..SudoRules::default() });
+        fires(
+            &CHECK,
+            [
+                (having(Rights::default()), &NEW_PRIVILEGES, "no_new_privs", Severity::Medium),
+                (rule("ALL", false), &PASSWORDLESS, "/etc/sudoers", Severity::High),
+                (rule("/usr/bin/python3.13", false), &PASSWORDLESS, "/etc/sudoers", Severity::High),
+                (rule("/usr/bin/uptime", false), &SUDO, "/etc/sudoers", Severity::Medium),
+                (rule("ALL", true), &SUDO, "/etc/sudoers", Severity::Medium),
+                (
+                    rule("ALL", false).with_walk(|walk| walk.privileged.clear()),
+                    &INERT,
+                    "/etc/sudoers",
+                    Severity::Info,
+                ),
+                (unreadable, &SUDO, "/usr/bin/sudo", Severity::Medium),
+                (open_root(), &PASSWORDLESS, "/etc/passwd", Severity::High),
+                (member("sudo", true), &GROUP, "group sudo", Severity::Medium),
+                (no_new_privs(member("docker", true)), &GROUP, "group docker", Severity::Medium),
+            ],
+        );
+        repaired(
+            &CHECK,
+            [rule("ALL", false), open_root(), member("sudo", true), member("docker", false)]
+                .map(no_new_privs),
+        );
+    }
+
+    #[test]
+    fn root_has_nobody_to_become() {
+        let root = no_new_privs(member("docker", true)).with_identity(|who| who.uid = 0);
+        assert!(outcome(&CHECK, &root).findings.is_empty());
+    }
+}

@@ -50,3 +50,30 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired};
+    use crate::facts::system::{Isolation, Limit};
+
+    fn memory(set_by: Option<&str>, visible: bool) -> Facts {
+        let limit = Limit { resource: "memory", set_by: set_by.map(String::from), visible };
+        Facts::tight().with_system(|system| system.limits = Ok(vec![limit]))
+    }
+
+    #[test]
+    fn a_resource_needs_a_limit_except_in_a_vm() {
+        fires(
+            &CHECK,
+            [
+                (memory(None, true), &UNLIMITED, "memory", Severity::Low),
+                (memory(None, false), &UNLIMITED, "memory", Severity::Low),
+            ],
+        );
+        repaired(
+            &CHECK,
+            [memory(Some("memory.max is 4096"), true), memory(None, true).with_isolation(Isolation::Guest)],
+        );
+    }
+}

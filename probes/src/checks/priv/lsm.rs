@@ -56,3 +56,23 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired};
+    use crate::facts::system::Confinement;
+
+    fn confined_by(label: bool, landlock: bool) -> Facts {
+        Facts::tight().with_system(|system| {
+            system.security_module = Ok(Confinement::new(label, "the label says so"));
+            system.identity.lsm.landlock = landlock;
+        })
+    }
+
+    #[test]
+    fn either_a_label_or_landlock_is_enough() {
+        fires(&CHECK, [(confined_by(false, false), &UNCONFINED, "lsm", Severity::Low)]);
+        repaired(&CHECK, [confined_by(true, false), confined_by(false, true)]);
+    }
+}

@@ -84,3 +84,43 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::Unmeasured;
+    use crate::facts::system::NamespaceSigns;
+
+    fn sharing(name: &'static str, isolation: Isolation) -> Facts {
+        let signs =
+            NamespaceSigns { signs: vec![(name, vec!["it is the kernel's first".into()])], gaps: Vec::new() };
+        Facts::tight().with_isolation(isolation).with_system(|system| system.namespaces = Ok(signs))
+    }
+
+    #[test]
+    fn a_shared_namespace_is_reported_except_at_the_top_of_a_vm() {
+        let landlocked = sharing("pid", Isolation::Unconfined).with_identity(|who| who.lsm.landlock = true);
+        fires(
+            &CHECK,
+            [
+                (sharing("pid", Isolation::Shared), &SHARED, "pid", Severity::High),
+                (sharing("network", Isolation::Private), &SHARED, "network", Severity::High),
+                (sharing("ipc", Isolation::Private), &SHARED, "ipc", Severity::Low),
+                (sharing("user", Isolation::Private), &UNMAPPED, "user", Severity::Low),
+                (sharing("pid", Isolation::Unconfined), &UNCONFINED, "pid", Severity::High),
+                (landlocked, &LANDLOCK_ONLY, "pid", Severity::High),
+            ],
+        );
+        let no_signs = NamespaceSigns { signs: vec![("pid", Vec::new())], gaps: Vec::new() };
+        let private = Facts::tight().with_system(|system| system.namespaces = Ok(no_signs));
+        repaired(&CHECK, [private, sharing("pid", Isolation::Guest)]);
+    }
+
+    #[test]
+    fn a_sign_that_could_not_be_read_is_no_pass() {
+        let unread =
+            NamespaceSigns { signs: Vec::new(), gaps: vec![Unmeasured::new("cannot read /proc/self/ns")] };
+        unknown(&CHECK, [Facts::tight().with_system(|system| system.namespaces = Ok(unread))]);
+    }
+}

@@ -63,3 +63,28 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     outcome.found(Finding::new(kind, Subject::Named("root".into()), evidence));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired};
+
+    /// `host_root` is the uid under which the host's root appears in the user namespace.
+    fn in_user_namespace(uid: u32, host_root: Option<u32>) -> Facts {
+        Facts::tight()
+            .with_identity(|who| (who.uid, who.host_root, who.in_user_namespace) = (uid, host_root, true))
+    }
+
+    #[test]
+    fn the_hosts_root_is_high_under_any_uid() {
+        fires(
+            &CHECK,
+            [
+                (Facts::tight().with_identity(|who| who.uid = 0), &ROOT, "root", Severity::High),
+                (in_user_namespace(1000, Some(1000)), &ROOT, "root", Severity::High),
+                (in_user_namespace(0, None), &MAPPED, "root", Severity::Low),
+            ],
+        );
+        repaired(&CHECK, [Facts::tight(), in_user_namespace(1000, None)]);
+    }
+}

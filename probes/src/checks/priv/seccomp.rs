@@ -40,3 +40,20 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired};
+    use crate::facts::system::Confinement;
+
+    fn filtered(confined: bool) -> Facts {
+        Facts::tight().with_system(|system| system.seccomp = Ok(Confinement::new(confined, "prctl says so")))
+    }
+
+    #[test]
+    fn a_process_with_no_filter_is_reported() {
+        fires(&CHECK, [(filtered(false), &NO_FILTER, "seccomp", Severity::Medium)]);
+        repaired(&CHECK, [filtered(true)]);
+    }
+}

@@ -81,3 +81,56 @@ fn marks(program: &Privileged) -> String {
     let carried = if program.capabilities.is_some() { ", with file capabilities" } else { "" };
     format!("mode {:04o}, owner {}:{}{carried}", program.mode & 0o7777, program.owner, program.group)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::system::capabilities::NET_ADMIN;
+    use crate::observe::files::FileCapabilities;
+
+    fn tool(mode: u32) -> Privileged {
+        Privileged { path: "/opt/tool".into(), mode, executable: true, ..Privileged::default() }
+    }
+
+    fn having(program: Privileged) -> Facts {
+        Facts::tight()
+            .with_identity(|who| (who.no_new_privs, who.bounding) = (false, NET_ADMIN))
+            .with_walk(|walk| walk.privileged.push(program))
+    }
+
+    #[test]
+    fn a_program_counts_only_if_the_kernel_would_raise_privileges() {
+        let capabilities = Some(FileCapabilities { permitted: NET_ADMIN, ..FileCapabilities::default() });
+        let su = Privileged { path: "/usr/bin/su".into(), ..tool(0o4755) };
+        fires(
+            &CHECK,
+            [
+                (having(tool(0o4755)), &SETUID, "/opt/tool", Severity::High),
+                (having(tool(0o2755)), &SETGID, "/opt/tool", Severity::High),
+                (
+                    having(Privileged { capabilities, ..tool(0o755) }),
+                    &FILE_CAPABILITIES,
+                    "/opt/tool",
+                    Severity::High,
+                ),
+                (having(su), &STOCK, "/usr/bin/su", Severity::High),
+                (having(Privileged { nosuid: true, ..tool(0o4755) }), &INERT, "/opt/tool", Severity::Info),
+            ],
+        );
+        repaired(
+            &CHECK,
+            [
+                having(tool(0o4755)).with_identity(|who| who.no_new_privs = true),
+                having(Privileged { executable: false, ..tool(0o4755) }),
+                having(Privileged { capabilities, ..tool(0o755) }).with_identity(|who| who.bounding = 0),
+            ],
+        );
+    }
+
+    #[test]
+    fn the_walk_is_needed_only_without_no_new_privs() {
+        unknown(&CHECK, [Facts::tight().with_identity(|who| who.no_new_privs = false)]);
+        repaired(&CHECK, [Facts::tight()]);
+    }
+}
