@@ -3,9 +3,9 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::files::Device;
 use crate::facts::system::{DeviceName, GuestChannel};
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::files::Device;
 
 const USB_MAJOR: u32 = 189;
 

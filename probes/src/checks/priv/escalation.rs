@@ -3,9 +3,9 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity, text};
 
 use crate::check::Check;
+use crate::facts::files::Privileged;
 use crate::facts::system::{Identity, Membership, SudoRules, programs};
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::files::Privileged;
 
 pub static CHECK: Check = Check {
     id: "priv.escalation",

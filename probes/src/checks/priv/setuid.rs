@@ -3,10 +3,10 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::facts::files::Privileged;
 use crate::facts::system::capabilities;
 use crate::facts::system::programs::{self, Gain};
 use crate::facts::{Facts, Need, Observed};
-use crate::observe::files::Privileged;
 
 pub static CHECK: Check = Check {
     id: "priv.setuid",
@@ -86,8 +86,8 @@ fn marks(program: &Privileged) -> String {
 mod tests {
     use super::*;
     use crate::checks::testing::{fires, repaired, unknown};
+    use crate::facts::files::FileCapabilities;
     use crate::facts::system::capabilities::NET_ADMIN;
-    use crate::observe::files::FileCapabilities;
 
     fn tool(mode: u32) -> Privileged {
         Privileged { path: "/opt/tool".into(), mode, executable: true, ..Privileged::default() }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::facts::system::Platform;
 use crate::observe::files::mountinfo;
-use crate::observe::read::{self, ReadError};
+use crate::observe::read;
 
 /// Where an engine mounts something of its own. A host's table names engines too, but not here.
 const OWN_MOUNTS: [&str; 5] = ["/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
@@ -143,8 +143,8 @@ fn is_own_mount(line: &str) -> bool {
 
 /// The start of a file. One that exists and cannot be read is empty.
 fn start_of(path: &str, limit: usize) -> Option<String> {
-    match read::file(path, limit) {
-        Ok(bytes) | Err(ReadError::TooLarge(read::Start(bytes))) => Some(lossy(bytes)),
+    match read::start(path, limit) {
+        Ok(bytes) => Some(lossy(bytes)),
         Err(_) => rustix::fs::stat(path).is_ok().then(String::new),
     }
 }
