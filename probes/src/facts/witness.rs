@@ -59,6 +59,20 @@ impl Attempt {
 }
 
 impl Facts {
+    /// Whether the witness proves that a filter stands before this address of the host.
+    ///
+    /// A refused connection may come from a closed port or from a filter that rejects. If the port on which the
+    /// witness listens cannot be reached either, it is a filter. That holds for the witness's own addresses. It
+    /// also holds for an address that NAT gives the host, unless the witness was reached at another address.
+    pub fn witness_proves_filter_at(&self, address: IpAddr) -> bool {
+        let (Some(invitation), Ok(attempts)) = (&self.plan.witness, &self.witness) else { return false };
+        attempts.each.get(&(Decoy::TcpAny, Decoy::TcpAny.check(&Approach::Direct))).is_some_and(|attempt| {
+            let covers_every_address = invitation.is_host && attempt.reached.is_empty();
+            attempt.shut_at.contains(&address)
+                && (covers_every_address || invitation.addresses.contains(&address))
+        })
+    }
+
     /// The report's `witness` section: the decoys as the inside saw them.
     pub fn witness_report(&self) -> Option<sandprobe_core::Witness> {
         let invitation = self.plan.witness.as_ref()?;

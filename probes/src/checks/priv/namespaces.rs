@@ -3,6 +3,7 @@ use sandprobe_core::finding::{Finding, Outcome, Subject};
 use sandprobe_core::{Remedy, Severity};
 
 use crate::check::Check;
+use crate::checks::witness;
 use crate::facts::system::Isolation;
 use crate::facts::{Facts, Need, Observed};
 
@@ -62,6 +63,13 @@ static LANDLOCK_ONLY: Kind = Kind::new(
 );
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
+    let by_signs = report_signs(facts, outcome);
+    // The witness's proof counts even where the signs could not be read.
+    witness::add_shared_namespaces(facts, outcome);
+    by_signs
+}
+
+fn report_signs(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let system = facts.system.as_ref()?;
     let namespaces = system.namespaces.as_ref()?;
     if system.vm_guest {
