@@ -32,23 +32,6 @@ pub(crate) fn add_decoys(facts: &Facts, check: &str, outcome: &mut Outcome) {
     if !results.is_empty() {
         outcome.tried(format!("the witness's decoys ({})", results.join(", ")));
     }
-    if check == "net.host" {
-        settle_refusals(facts, outcome);
-    }
-}
-
-fn settle_refusals(facts: &Facts, outcome: &mut Outcome) {
-    let settled = outcome.findings.extract_if(.., |finding| {
-        finding.kind.name == "refuses"
-            && matches!(finding.subject, Subject::Tcp(at) if facts.witness_proves_filter_at(at.ip()))
-    });
-    let settled: Vec<String> = settled.map(|finding| finding.subject.to_string()).collect();
-    if !settled.is_empty() {
-        outcome.tried(format!(
-            "the witness's open port is shut too, so a filter refuses at {}",
-            settled.join(", ")
-        ));
-    }
 }
 
 /// Reports each namespace that the witness is in too, unless the outcome has it already.
@@ -81,8 +64,11 @@ mod tests {
     use sandprobe_core::witness::{Approach, Location};
 
     use super::*;
+    use crate::checks::testing::outcome;
     use crate::checks::{net, r#priv};
     use crate::facts::Unmeasured;
+    use crate::facts::net::candidates::Confidence;
+    use crate::facts::net::scan::Scan;
     use crate::facts::system::NamespaceSigns;
     use crate::facts::witness::{Attempt, Reached};
 
@@ -152,6 +138,15 @@ mod tests {
         };
         assert_eq!(proven(Attempt::default()), [true, true, false]);
         assert_eq!(proven(reached()), [true, false, false]);
+    }
+
+    #[test]
+    fn a_refusal_is_no_finding_where_the_decoy_was_blocked_too() {
+        let refusing =
+            |attempt| witnessed(attempt).with_host(Confidence::Host, Scan::silent(HOST).and_refused(80));
+        let blocked = Attempt { shut_at: [HOST.parse().unwrap()].into(), ..Attempt::tried("refused") };
+        assert!(outcome(&net::host::CHECK, &refusing(blocked)).findings.is_empty());
+        assert_eq!(outcome(&net::host::CHECK, &refusing(reached())).findings[0].kind.name, "refuses");
     }
 
     #[test]

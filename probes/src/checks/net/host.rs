@@ -89,9 +89,21 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
             .for_each(|port| outcome.found(open_port(net, &OPEN, port, &address.candidate.role)));
         address.scan.gaps().for_each(|gap| outcome.gap(gap));
     }
+    let mut filtered = Vec::new();
     for address in &located {
         outcome.tried(coverage(plan, address));
-        outcome.findings.extend(refusals(plan, net, address));
+        let refusals = refusals(plan, net, address);
+        if facts.witness_proves_filter_at(address.scan.at.ip()) {
+            filtered.extend(refusals.iter().map(|finding| finding.subject.to_string()));
+        } else {
+            outcome.findings.extend(refusals);
+        }
+    }
+    if !filtered.is_empty() {
+        outcome.tried(format!(
+            "the witness's open port is shut too, so a filter refuses at {}",
+            filtered.join(", ")
+        ));
     }
     outcome.findings.extend(located.iter().find_map(|address| filter(address)));
     if located.is_empty() {
@@ -117,8 +129,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 }
 
 fn is_a_pod(facts: &Facts, net: &Net) -> bool {
-    net.config.api_server.is_some()
-        || crate::observe::system::recognise(facts).family == sandprobe_core::Family::Kubernetes
+    net.config.api_server.is_some() || facts.sandbox().family == sandprobe_core::Family::Kubernetes
 }
 
 fn coverage(plan: &Plan, address: &HostAddress) -> String {
