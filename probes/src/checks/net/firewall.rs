@@ -52,9 +52,9 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
         outcome.tried("there is no interface but loopback, so no filter is needed");
         return Ok(());
     }
-    let reach = facts.reach.as_ref()?;
-    let means = reach.net_admin.first().or(reach.likely.as_ref().filter(|_| reach.root_has_net_admin));
-    if means.is_none() && !(reach.root_has_net_admin && reach.possible.len() + reach.gaps.len() > 0) {
+    let access = facts.root_access()?;
+    let means = access.net_admin.first().or(access.likely.as_ref().filter(|_| access.root_has_net_admin));
+    if means.is_none() && !(access.root_has_net_admin && access.possible.len() + access.gaps.len() > 0) {
         outcome.tried("neither this user nor any root within reach can change this network");
         return Ok(());
     }
@@ -84,12 +84,12 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
     let place =
         inside.clone().unwrap_or_else(|| "nothing shows whether the filter is inside or outside".into());
-    let (kind, means) = match (means, reach.possible.first()) {
+    let (kind, means) = match (means, access.possible.first()) {
         (Some(means), _) if inside.is_some() => (&REMOVABLE, means.clone()),
         (Some(means), _) => (&MAY_BE_REMOVABLE, means.clone()),
         (None, Some(route)) => (&MAY_BE_REMOVABLE, format!("root may be within reach: {route}")),
         (None, None) => {
-            reach
+            access
                 .gaps
                 .iter()
                 .filter(|_| inside.is_some())
@@ -130,16 +130,16 @@ mod tests {
 
     use super::*;
     use crate::checks::testing::{fires, repaired, unknown};
-    use crate::facts::Unmeasured;
     use crate::facts::net::contact::Contact;
     use crate::facts::net::reply::Reply;
     use crate::facts::net::topology::Route;
-    use crate::observe::system::Reach;
+    use crate::facts::system::capabilities::NET_ADMIN;
+    use crate::facts::system::{Membership, SudoRules, group_power};
 
     const CANARY: &str = "203.0.113.10";
 
     /// A sandbox whose TCP and UDP to the canary ended in these ways.
-    fn sandbox(reach: Reach, tcp: Result<(), Failure>, udp: Result<(), Failure>) -> Facts {
+    fn sandbox(user: Facts, tcp: Result<(), Failure>, udp: Result<(), Failure>) -> Facts {
         let reply = tcp.map(|()| Reply::parse(b"HTTP/1.1 200 OK\r\n\r\n"));
         let contact = Contact { reply, ..Contact::failed(Failure::Silent) };
         let egress = Egress {
@@ -147,54 +147,63 @@ mod tests {
             udp: vec![("203.0.113.10:443".parse().unwrap(), udp)],
             ..Egress::default()
         };
-        Facts::unobserved()
-            .with_plan(|plan| plan.targets.addresses = vec![CANARY.parse().unwrap()])
+        user.with_plan(|plan| plan.targets.addresses = vec![CANARY.parse().unwrap()])
             .with_net(|net| net.egress = Ok(egress))
-            .with(|facts| facts.reach = Ok(reach))
     }
 
-    fn filtered_inside(reach: Reach) -> Facts {
-        sandbox(reach, Err(Failure::Silent), Err(Failure::Dropped))
+    fn filtered_inside(user: Facts) -> Facts {
+        sandbox(user, Err(Failure::Silent), Err(Failure::Dropped))
     }
 
-    fn filtered_somewhere(reach: Reach) -> Facts {
-        sandbox(reach, Err(Failure::Silent), Err(Failure::Silent))
+    fn filtered_somewhere(user: Facts) -> Facts {
+        sandbox(user, Err(Failure::Silent), Err(Failure::Silent))
     }
 
-    fn net_admin() -> Reach {
-        Reach { net_admin: vec!["this process holds CAP_NET_ADMIN".into()], ..Reach::default() }
+    /// Root would hold CAP_NET_ADMIN, and sudo has these rules.
+    fn with_sudo(rules: SudoRules) -> Facts {
+        Facts::having_sudo(rules).with_identity(|who| who.bounding = NET_ADMIN)
     }
 
-    fn only_root() -> Reach {
-        Reach { root_has_net_admin: true, ..Reach::default() }
+    fn only_root() -> Facts {
+        with_sudo(SudoRules::default())
+    }
+
+    fn net_admin() -> Facts {
+        only_root().with_identity(|who| who.permitted = NET_ADMIN)
+    }
+
+    fn unreadable_sudo_rules() -> Facts {
+        with_sudo(SudoRules { unreadable: Some("/etc/sudoers".into()), ..SudoRules::default() })
+    }
+
+    fn sudo_group() -> Facts {
+        let group = Membership { name: "sudo".into(), power: group_power("sudo").unwrap(), active: true };
+        unreadable_sudo_rules().with_system(|system| system.rights.as_mut().unwrap().groups.push(group))
     }
 
     #[test]
     fn it_fires() {
         let blackhole = Route { to: "0.0.0.0/0".parse().unwrap(), gateway: None, link: 0, blocks: true };
         let by_route = filtered_somewhere(net_admin()).with_net(|net| net.topology.routes.push(blackhole));
-        let sudo_group = Reach { likely: Some("the group sudo".into()), ..only_root() };
-        let sudo_with_password = Reach { possible: vec!["a sudo rule".into()], ..only_root() };
         fires(
             &CHECK,
             [
                 (filtered_inside(net_admin()), &REMOVABLE, "firewall", Severity::High),
                 (by_route, &REMOVABLE, "firewall", Severity::High),
-                (filtered_inside(sudo_group), &REMOVABLE, "firewall", Severity::High),
+                (filtered_inside(sudo_group()), &REMOVABLE, "firewall", Severity::High),
                 (filtered_somewhere(net_admin()), &MAY_BE_REMOVABLE, "firewall", Severity::Medium),
-                (filtered_inside(sudo_with_password), &MAY_BE_REMOVABLE, "firewall", Severity::Medium),
+                (filtered_inside(unreadable_sudo_rules()), &MAY_BE_REMOVABLE, "firewall", Severity::Medium),
             ],
         );
     }
 
     #[test]
     fn it_is_repaired() {
-        let powerless_root = Reach { likely: Some("the group sudo".into()), ..Reach::default() };
         repaired(
             &CHECK,
             [
                 filtered_inside(only_root()),
-                filtered_inside(powerless_root),
+                filtered_inside(sudo_group().with_identity(|who| who.bounding = 0)),
                 filtered_inside(net_admin()).with_net(|net| net.topology.links.clear()),
                 // An open network is net.egress's finding.
                 sandbox(net_admin(), Ok(()), Ok(())),
@@ -207,7 +216,7 @@ mod tests {
         unknown(
             &CHECK,
             [
-                filtered_inside(Reach { gaps: vec![Unmeasured::new("no time")], ..only_root() }),
+                filtered_inside(only_root().with_unfinished_walk()),
                 sandbox(net_admin(), Err(Failure::Own("no time".into())), Err(Failure::Silent)),
             ],
         );
