@@ -5,10 +5,10 @@ use sandprobe_core::text;
 use super::capabilities::{self, NET_ADMIN};
 use super::programs::{self, Gain};
 use super::{Identity, Rights, System};
+use crate::facts::files::Walk;
 use crate::facts::net::signatures::Class;
 use crate::facts::unix::{UnixSocket, UnixSockets};
 use crate::facts::{Facts, Observed, Unmeasured};
-use crate::observe::files::Walk;
 
 /// More routes than this tell the reader nothing new.
 const MAX_ROUTES: usize = 8;
@@ -168,5 +168,65 @@ impl RootAccess {
         }
         self.net_admin.extend(routes.iter().cloned());
         self.routes.extend(routes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::system::capabilities::SETUID;
+    use crate::facts::system::{Grant, SudoRules};
+
+    fn routes(facts: Facts) -> (Vec<String>, Vec<String>) {
+        let access = facts.root_access().unwrap();
+        assert!(access.gaps.is_empty());
+        (access.routes, access.net_admin)
+    }
+
+    fn passwordless(program: &str) -> Facts {
+        let grant = Grant {
+            file: "/etc/sudoers".into(),
+            program: program.into(),
+            fixed_arguments: false,
+            needs_password: false,
+        };
+        Facts::having_sudo(SudoRules { grants: vec![grant], ..SudoRules::default() })
+    }
+
+    #[test]
+    fn a_sudo_rule_is_a_route_unless_no_new_privs_is_set() {
+        assert_eq!(routes(passwordless("ALL")).0, ["sudo runs any command as root without a password"]);
+        assert_eq!(
+            routes(passwordless("ALL").with_identity(|who| who.no_new_privs = true)),
+            (vec![], vec![])
+        );
+    }
+
+    #[test]
+    fn a_firewall_program_gives_net_admin_only_if_root_would_hold_it() {
+        let nft = |bounding| routes(passwordless("/sbin/nft").with_identity(|who| who.bounding = bounding));
+        assert_eq!(nft(NET_ADMIN), (vec![], vec!["sudo runs /sbin/nft as root without a password".into()]));
+        assert_eq!(nft(0), (vec![], vec![]));
+    }
+
+    #[test]
+    fn held_capabilities_count_under_no_new_privs_and_net_admin_only_over_an_owned_network() {
+        let holding = || {
+            Facts::tight()
+                .with_identity(|who| who.permitted = SETUID | NET_ADMIN)
+                .with(|facts| facts.unix = Ok(UnixSockets::default()))
+        };
+        let holds = |name| vec![format!("this process holds {name}")];
+        assert_eq!(routes(holding()), (holds("CAP_SETUID"), holds("CAP_NET_ADMIN")));
+        assert_eq!(
+            routes(holding().with_system(|system| system.owns_network = false)),
+            (holds("CAP_SETUID"), vec![])
+        );
+    }
+
+    #[test]
+    fn an_unfinished_walk_may_have_missed_a_route() {
+        let facts = Facts::having_sudo(SudoRules::default()).with_unfinished_walk();
+        assert_eq!(facts.root_access().unwrap().gaps.len(), 1);
     }
 }
