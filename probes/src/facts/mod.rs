@@ -18,9 +18,9 @@ pub use need::{Need, Needs};
 pub struct Facts {
     pub plan: Arc<Plan>,
     pub system: Observed<system::System>,
-    pub files: Observed<crate::observe::files::Files>,
+    pub files: Observed<files::Files>,
     pub unix: Observed<unix::UnixSockets>,
     pub reach: Observed<system::RootAccess>, // TRANSITION
-    pub net: Observed<crate::observe::net::Net>,
+    pub net: Observed<net::Net>,
     pub witness: Observed<witness::Attempts>,
 }
