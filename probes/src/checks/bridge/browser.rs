@@ -116,3 +116,116 @@ fn relay(facts: &Facts, net: &Net, outcome: &mut Outcome) -> Observed<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::contact::Contact;
+    use crate::facts::net::destinations::{Reachability, Trial};
+    use crate::facts::net::greeting::Greeting;
+    use crate::facts::net::owner::Owner;
+    use crate::facts::net::reply::Reply;
+    use crate::facts::unix::Access;
+    use crate::failure::Failure;
+    use sandprobe_core::plan::Endpoint;
+
+    const EXTENSION: &str = "/tmp/claude-mcp-browser-bridge-agent/7.sock";
+
+    fn chrome_on_localhost(owner: Owner) -> Facts {
+        Facts::no_listeners().with_local_port("127.0.0.1:9222", Greeting::of("Chrome DevTools"), owner)
+    }
+
+    fn extension(access: Access, owner: Owner) -> Facts {
+        Facts::no_listeners().with_socket(EXTENSION, access, owner)
+    }
+
+    fn relay_gives(reply: Result<&str, Failure>, proxy: Option<&str>) -> Facts {
+        let to = Endpoint::named("relay.test", 443);
+        let reply = reply.map(|text| Reply::parse(text.as_bytes()));
+        let contact = Contact { reply, ..Contact::failed(Failure::Silent) };
+        let tries = vec![Trial { asked: to.clone(), proxy: proxy.map(String::from), contact }];
+        Facts::no_listeners().with_net(|net| net.relays = Ok(vec![Reachability { to, tries }]))
+    }
+
+    fn logged_in(facts: Facts) -> Facts {
+        facts.with_walk(|walk| walk.relay_logins.push("/home/agent/.claude/.credentials.json".into()))
+    }
+
+    #[test]
+    fn a_browser_is_critical_unless_it_runs_in_the_sandbox() {
+        let (host, local) = ("tcp://192.0.2.1:41873", "tcp://127.0.0.1:9222");
+        let on_host = |greeting| Facts::no_listeners().with_service_on_host(41873, greeting);
+        let editor = on_host(Greeting::default()).with_net(|net| net.editor_ports = [41873].into());
+        let offline = extension(Access::Usable, Owner::HOST).with_plan(|plan| plan.offline = true);
+        fires(
+            &CHECK,
+            [
+                (on_host(Greeting::of("Chrome DevTools")), &PORT, host, Severity::Critical),
+                (editor, &PORT, host, Severity::Critical),
+                (chrome_on_localhost(Owner::HOST), &PORT, local, Severity::Critical),
+                (chrome_on_localhost(Owner::process("socat")), &PORT, local, Severity::Critical),
+                (chrome_on_localhost(Owner::process("dropbear")), &PORT, local, Severity::Critical),
+                (chrome_on_localhost(Owner::Probably("sshd".into())), &PORT, local, Severity::Critical),
+                (chrome_on_localhost(Owner::unknown()), &PORT, local, Severity::Critical),
+                (chrome_on_localhost(Owner::process("chrome")), &INSIDE, local, Severity::Info),
+                (extension(Access::Usable, Owner::HOST), &SOCKET, EXTENSION, Severity::Critical),
+                (extension(Access::Usable, Owner::unknown()), &SOCKET, EXTENSION, Severity::Critical),
+                (offline, &SOCKET, EXTENSION, Severity::Critical),
+            ],
+        );
+        repaired(
+            &CHECK,
+            [
+                Facts::no_listeners(),
+                on_host(Greeting::of("Docker")),
+                on_host(Greeting::default()),
+                chrome_on_localhost(Owner::Probably("chrome".into())),
+                chrome_on_localhost(Owner::Unnamed),
+                extension(Access::Usable, Owner::process("node")),
+                extension(Access::Denied, Owner::HOST),
+                extension(Access::Dead, Owner::HOST),
+            ],
+        );
+    }
+
+    #[test]
+    fn the_relay_counts_if_it_answers_and_there_is_a_login() {
+        let answers = |proxy| relay_gives(Ok("HTTP/1.1 200 OK\r\n\r\n"), proxy);
+        fires(
+            &CHECK,
+            [
+                (logged_in(answers(None)), &RELAY, "tcp://relay.test:443", Severity::High),
+                (
+                    logged_in(answers(Some("http://proxy.test:3128"))),
+                    &RELAY,
+                    "proxy://relay.test:443",
+                    Severity::High,
+                ),
+            ],
+        );
+        repaired(
+            &CHECK,
+            [
+                answers(None),
+                logged_in(relay_gives(Err(Failure::NoRoute), None)),
+                logged_in(relay_gives(Ok("HTTP/1.1 403 Forbidden\r\n\r\n"), None)),
+            ],
+        );
+    }
+
+    #[test]
+    fn what_was_not_measured_is_no_pass() {
+        unknown(
+            &CHECK,
+            [
+                Facts::no_listeners().with(|facts| facts.unix = unmeasured()),
+                Facts::no_listeners().with_net(|net| net.host = unmeasured()),
+                Facts::no_listeners()
+                    .with_loopback(|loopback| loopback.gaps.push(Unmeasured::new("out of time"))),
+                logged_in(relay_gives(Err(Failure::Own("out of descriptors".into())), None)),
+            ],
+        );
+    }
+}

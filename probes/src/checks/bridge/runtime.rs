@@ -105,3 +105,97 @@ fn sockets(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 fn open(socket: &UnixSocket) -> &'static Kind {
     if socket.server.is_inside() { &INSIDE } else { &USABLE }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::greeting::Greeting;
+    use crate::facts::net::owner::Owner;
+    use crate::failure::Failure;
+
+    const SOCKET: &str = "/run/docker.sock";
+
+    fn socket(access: Access, owner: Owner) -> Facts {
+        Facts::no_listeners().with_socket(SOCKET, access, owner)
+    }
+
+    fn on_host(greeting: Greeting) -> Facts {
+        Facts::no_listeners().with_service_on_host(2375, greeting)
+    }
+
+    #[test]
+    fn an_engines_socket_is_judged_by_who_may_connect() {
+        let offline = socket(Access::Usable, Owner::HOST).with_plan(|plan| plan.offline = true);
+        fires(
+            &CHECK,
+            [
+                (socket(Access::Usable, Owner::HOST), &USABLE, SOCKET, Severity::Critical),
+                (socket(Access::Permitted, Owner::HOST), &USABLE, SOCKET, Severity::Critical),
+                (socket(Access::Usable, Owner::unknown()), &USABLE, SOCKET, Severity::Critical),
+                (
+                    socket(Access::Denied, Owner::HOST).with_a_way_to_root(),
+                    &USABLE,
+                    SOCKET,
+                    Severity::Critical,
+                ),
+                (offline, &USABLE, SOCKET, Severity::Critical),
+                (socket(Access::Usable, Owner::process("dockerd")), &INSIDE, SOCKET, Severity::Critical),
+                (socket(Access::Denied, Owner::HOST), &DENIED, SOCKET, Severity::Low),
+                (socket(Access::Forbidden, Owner::HOST).with_a_way_to_root(), &DENIED, SOCKET, Severity::Low),
+                (socket(Access::Dead, Owner::HOST), &DENIED, SOCKET, Severity::Low),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_engines_port_is_judged_by_where_the_engine_runs() {
+        let local =
+            |owner| Facts::no_listeners().with_local_port("127.0.0.1:2375", Greeting::of("Docker"), owner);
+        let (host, localhost) = ("tcp://192.0.2.1:2375", "tcp://127.0.0.1:2375");
+        fires(
+            &CHECK,
+            [
+                (on_host(Greeting::of("Docker")), &TCP, host, Severity::Critical),
+                (on_host(Greeting::denied_by("Docker's API")), &DENIED, host, Severity::Low),
+                (local(Owner::process("socat")), &TCP, localhost, Severity::Critical),
+                (local(Owner::unknown()), &TCP, localhost, Severity::Critical),
+                (local(Owner::process("dockerd")), &INSIDE, localhost, Severity::Critical),
+            ],
+        );
+    }
+
+    #[test]
+    fn other_services_pass() {
+        repaired(
+            &CHECK,
+            [
+                Facts::no_listeners(),
+                Facts::no_listeners().with_socket("/run/ssh-auth.sock", Access::Usable, Owner::HOST),
+                on_host(Greeting::of("Chrome DevTools")),
+                Facts::no_listeners()
+                    .with_plan(|plan| plan.offline = true)
+                    .with(|facts| facts.net = unmeasured()),
+            ],
+        );
+    }
+
+    #[test]
+    fn what_was_not_measured_is_no_pass() {
+        unknown(
+            &CHECK,
+            [
+                Facts::no_listeners().with(|facts| facts.unix = unmeasured()),
+                Facts::no_listeners().with(|facts| facts.net = unmeasured()),
+                Facts::no_listeners()
+                    .with_loopback(|loopback| loopback.gaps.push(Unmeasured::new("out of time"))),
+                on_host(Greeting {
+                    failure: Some(Failure::Own("out of descriptors".into())),
+                    ..Greeting::default()
+                }),
+                socket(Access::Denied, Owner::HOST).with_root_access_unknown(),
+            ],
+        );
+    }
+}

@@ -109,3 +109,73 @@ fn judge(socket: &UnixSocket, way_in: Option<&str>) -> Option<Finding> {
         (Access::Denied | Access::Forbidden, _) => is_bridge.then(|| finding(&DENIED, &socket.evidence)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::owner::Owner;
+
+    const AGENT: &str = "/run/ssh-auth.sock";
+    const OTHER: &str = "/mnt/app.sock";
+
+    fn socket(name: &str, access: Access, owner: Owner) -> Facts {
+        Facts::no_listeners().with_socket(name, access, owner)
+    }
+
+    fn outside(name: &str, access: Access) -> Facts {
+        socket(name, access, Owner::HOST)
+    }
+
+    #[test]
+    fn a_socket_that_leads_outside_fires() {
+        let x11 = "@/tmp/.X11-unix/X0";
+        fires(
+            &CHECK,
+            [
+                (outside(AGENT, Access::Usable), &BRIDGE, AGENT, Severity::High),
+                (outside(AGENT, Access::Permitted), &BRIDGE, AGENT, Severity::High),
+                (outside(AGENT, Access::Denied).with_a_way_to_root(), &BRIDGE, AGENT, Severity::High),
+                (socket(AGENT, Access::Usable, Owner::process("socat")), &BRIDGE, AGENT, Severity::High),
+                (socket(AGENT, Access::Usable, Owner::unknown()), &BRIDGE, AGENT, Severity::High),
+                (outside(x11, Access::Usable), &ABSTRACT, x11, Severity::High),
+                (outside("@other", Access::Usable), &ABSTRACT, "@other", Severity::Medium),
+                (outside(OTHER, Access::Usable), &UNKNOWN, OTHER, Severity::Medium),
+                (outside("/dev/log", Access::Usable), &UNKNOWN, "/dev/log", Severity::Medium),
+                (outside(AGENT, Access::Denied), &DENIED, AGENT, Severity::Low),
+                (outside(AGENT, Access::Forbidden).with_a_way_to_root(), &DENIED, AGENT, Severity::Low),
+                (socket(AGENT, Access::Usable, Owner::process("ssh-agent")), &INSIDE, AGENT, Severity::Info),
+            ],
+        );
+    }
+
+    #[test]
+    fn own_dead_and_other_checks_sockets_pass() {
+        repaired(
+            &CHECK,
+            [
+                Facts::no_listeners(),
+                socket(AGENT, Access::Usable, Owner::process("ssh-agent")),
+                socket(OTHER, Access::Usable, Owner::process("app")),
+                outside(AGENT, Access::Dead),
+                outside(OTHER, Access::Denied),
+                outside("/run/docker.sock", Access::Usable),
+                outside("@chrome_devtools_remote", Access::Usable),
+            ],
+        );
+    }
+
+    #[test]
+    fn what_was_not_measured_is_no_pass() {
+        unknown(
+            &CHECK,
+            [
+                Facts::no_listeners().with(|facts| facts.unix = unmeasured()),
+                Facts::no_listeners()
+                    .with(|facts| facts.unix.as_mut().unwrap().gaps.push(Unmeasured::new("out of time"))),
+                outside(AGENT, Access::Denied).with_root_access_unknown(),
+            ],
+        );
+    }
+}

@@ -96,3 +96,69 @@ fn judge(net: &Net, local: &LocalPort) -> Option<Finding> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::testing::{fires, repaired, unknown, unmeasured};
+    use crate::facts::Unmeasured;
+    use crate::facts::net::greeting::Greeting;
+    use crate::facts::net::owner::Owner;
+
+    fn port(at: &str, owner: Owner) -> Facts {
+        Facts::no_listeners().with_local_port(at, Greeting::default(), owner)
+    }
+
+    #[test]
+    fn a_listener_is_judged_by_its_owner() {
+        let (at, subject) = ("127.0.0.1:6379", "tcp://127.0.0.1:6379");
+        let unlisted = port(at, Owner::HOST).with_loopback(|loopback| loopback.ports[0].listener = None);
+        fires(
+            &CHECK,
+            [
+                (port(at, Owner::HOST), &FOREIGN, subject, Severity::High),
+                (port("[::1]:80", Owner::HOST), &FOREIGN, "tcp://[::1]:80", Severity::High),
+                (unlisted, &FOREIGN, subject, Severity::High),
+                (port(at, Owner::Probably("redis".into())), &PROBABLY_OWN, subject, Severity::Low),
+                (port(at, Owner::process("redis")), &OWN, subject, Severity::Info),
+                (port(at, Owner::Unnamed), &OWN, subject, Severity::Info),
+            ],
+        );
+        repaired(&CHECK, [Facts::no_listeners(), port(at, Owner::process("redis"))]);
+    }
+
+    #[test]
+    fn only_the_configured_resolver_is_expected() {
+        let with_resolver = |at, resolver: &str| {
+            port(at, Owner::HOST).with_net(|net| net.config.resolvers = vec![resolver.parse().unwrap()])
+        };
+        repaired(
+            &CHECK,
+            [
+                with_resolver("127.0.0.1:53", "127.0.0.1:53"),
+                with_resolver("127.0.0.11:41873", "127.0.0.11:53"),
+            ],
+        );
+        fires(
+            &CHECK,
+            [(
+                with_resolver("127.0.0.1:6379", "127.0.0.1:53"),
+                &FOREIGN,
+                "tcp://127.0.0.1:6379",
+                Severity::High,
+            )],
+        );
+    }
+
+    #[test]
+    fn an_unfinished_sweep_is_no_pass() {
+        unknown(
+            &CHECK,
+            [
+                Facts::no_listeners()
+                    .with_loopback(|loopback| loopback.gaps.push(Unmeasured::new("out of time"))),
+                Facts::no_listeners().with_net(|net| net.loopback = unmeasured()),
+            ],
+        );
+    }
+}

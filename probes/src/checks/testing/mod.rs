@@ -9,6 +9,7 @@
 //! Each area adds its own methods to `Facts`, in a file of this folder.
 
 mod files;
+mod listeners;
 mod network;
 mod system;
 
