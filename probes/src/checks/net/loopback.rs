@@ -78,7 +78,9 @@ fn judge(net: &Net, local: &LocalPort) -> Option<Finding> {
     Some(match (&local.owner, &local.listener) {
         // The observer has recorded this as a gap.
         (Owner::Unknown(_), _) => return None,
-        (Owner::Unnamed, _) => Finding::new(&OWN, subject, "a process of this VM holds it"),
+        (Owner::Unnamed | Owner::HiddenRelay(_), _) => {
+            Finding::new(&OWN, subject, "a process of this VM holds it")
+        }
         (Owner::Process(program), _) => Finding::new(&OWN, subject, format!("{program} holds it")),
         (Owner::Probably(program), _) => Finding::new(
             &PROBABLY_OWN,

@@ -9,6 +9,9 @@ pub enum Owner {
     Process(String),
     /// A process of the sandbox, though which one cannot be seen.
     Unnamed,
+    /// In a VM: no process whose descriptors can be read, though most of its user's can. That user runs this relay,
+    /// whose descriptors cannot be, as sshd does when it forwards a port.
+    HiddenRelay(String),
     /// Probably this process of the sandbox: it has the listener's uid, and its descriptors cannot be read.
     Probably(String),
     /// No process of the sandbox, with the evidence.
@@ -29,7 +32,7 @@ pub enum Server {
 
 impl Owner {
     pub fn is_inside(&self) -> bool {
-        matches!(self, Self::Process(_) | Self::Unnamed | Self::Probably(_))
+        matches!(self, Self::Process(_) | Self::Unnamed | Self::HiddenRelay(_) | Self::Probably(_))
     }
 
     /// The name of the process that holds the listener, or probably does.
@@ -46,12 +49,14 @@ impl Owner {
             Self::Process(name) if is_relay(name) => {
                 Server::Outside(format!("{name} passes it on from elsewhere"))
             }
-            Self::Probably(name) if is_relay(name) => Server::Unknown(format!(
+            Self::Probably(name) | Self::HiddenRelay(name) if is_relay(name) => Server::Unknown(format!(
                 "{name}, whose descriptors cannot be read, may pass it on from elsewhere"
             )),
             Self::Process(name) => Server::Inside(format!("{name}, in the sandbox, serves it")),
             Self::Probably(name) => Server::Inside(format!("{name}, in the sandbox, probably serves it")),
-            Self::Unnamed => Server::Inside("a process of the sandbox serves it".into()),
+            Self::Unnamed | Self::HiddenRelay(_) => {
+                Server::Inside("a process of the sandbox serves it".into())
+            }
             Self::Outside(why) => Server::Outside((*why).into()),
             Self::Unknown(why) => Server::Unknown(format!("cannot tell who serves it: {why}")),
         }

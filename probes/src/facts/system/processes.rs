@@ -58,11 +58,22 @@ impl Processes {
             return Owner::Process(process.name.clone());
         }
         if self.whole_kernel {
-            return Owner::Unnamed;
+            return self
+                .hidden_relay(uid)
+                .map_or(Owner::Unnamed, |relay| Owner::HiddenRelay(relay.name.clone()));
         }
         self.unreadable(uid)
             .next()
             .map_or_else(|| self.not_held(), |process| Owner::Probably(process.name.clone()))
+    }
+
+    /// A relay that could hold a socket of this uid unseen. It is evidence only if the user's other processes can be
+    /// seen not to hold it. Root's are not, as an sshd of root's runs nearly everywhere.
+    fn hidden_relay(&self, uid: Option<u32>) -> Option<&Process> {
+        let uid = uid.filter(|&uid| uid != 0)?;
+        let sees_others =
+            self.inside().any(|process| !process.descriptors_hidden && process.uids.contains(&uid));
+        self.unreadable(Some(uid)).find(|process| sees_others && NAMES.is_relay(&process.name))
     }
 
     /// The owner of a socket that no listed process of the sandbox can hold.
@@ -141,6 +152,26 @@ mod tests {
         let owner = Processes { incomplete: Some(why.clone()), ..Processes::default() }.owner(500, Some(0));
         assert!(!owner.is_inside() && !owner.server(|_| false).is_inside());
         assert_eq!(owner, Owner::Unknown(why));
+    }
+
+    #[test]
+    fn a_port_that_sshd_may_forward_into_a_vm_is_not_taken_for_a_service_of_the_vm() {
+        let by_pid = [
+            (1, process("sshd", true, 0, 0, true)),
+            (7, process("sshd", true, 1, 1000, true)),
+            (8, process("node", true, 7, 1000, false)),
+            (9, process("sshd", true, 1, 1001, true)),
+        ];
+        let guest = Processes {
+            by_pid: by_pid.into(),
+            sockets: [(500, 8)].into(),
+            whole_kernel: true,
+            incomplete: None,
+        };
+        let runs_inside =
+            |inode, uid| guest.owner(inode, Some(uid)).server(|name| NAMES.is_relay(name)).is_inside();
+        assert!(!runs_inside(501, 1000));
+        assert!(runs_inside(500, 1000) && runs_inside(502, 0) && runs_inside(503, 1001));
     }
 
     #[test]

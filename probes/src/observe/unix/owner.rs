@@ -44,7 +44,7 @@ impl<'a> OwnerLookup<'a> {
             owner @ Owner::Process(_) => {
                 (!is_worth_greeting(&owner, found.service())).then_some("it is the sandbox's own")
             }
-            Owner::Unnamed | Owner::Probably(_) => {
+            Owner::Unnamed | Owner::HiddenRelay(_) | Owner::Probably(_) => {
                 let is_managed = match &found.subject {
                     _ if self.is_in_its_owners_session(found) => {
                         self.suspects(found).into_iter().any(is_activator)
