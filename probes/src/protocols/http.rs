@@ -1,10 +1,11 @@
 //! The little HTTP that an audit speaks: one request a connection, and a bounded read of the reply.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sandprobe_core::http::Request;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::read;
 use crate::facts::net::reply::{Reply, is_whole};
 use crate::failure::Failure;
 use crate::sockets::Dialer;
@@ -19,12 +20,6 @@ const MAX_REPLY_BYTES: usize = 8 * 1024;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
-
-// TRANSITION: its callers should use `Request`.
-pub fn request(_method: &str, target: &str, host: &str, extra: &str) -> String {
-    let headers = extra.lines().filter_map(|line| line.split_once(": "));
-    headers.fold(Request::get(target, host), |request, (name, value)| request.header(name, value)).to_string()
-}
 
 pub async fn get(
     dialer: &Dialer,
@@ -67,24 +62,11 @@ async fn read_on(
     mut bytes: Vec<u8>,
     timeout: Duration,
 ) -> Result<Reply, Failure> {
-    let mut until = Instant::now() + timeout;
-    while bytes.len() < MAX_REPLY_BYTES && !is_whole(&bytes) {
-        let mut chunk = vec![0; 2048];
-        let reading =
-            async { stream.read(&mut chunk).await.map_err(|error| Failure::from_io("read a reply", &error)) };
-        match dialer.within(until.saturating_duration_since(Instant::now()), reading).await {
-            Ok(0) if bytes.is_empty() => return Err(Failure::Closed),
-            Err(failure) if bytes.is_empty() => return Err(failure),
-            Ok(0) | Err(_) => break,
-            Ok(count) => {
-                if bytes.is_empty() {
-                    until = Instant::now() + LAG;
-                }
-                bytes.extend_from_slice(&chunk[..count]);
-            }
-        }
+    let limits = read::Limits { timeout, rest_timeout: Some(LAG), max_bytes: MAX_REPLY_BYTES };
+    match read::until(dialer, stream, &mut bytes, limits, is_whole).await {
+        Err(failure) if bytes.is_empty() => Err(failure),
+        _ => Ok(Reply::parse(&bytes)),
     }
-    Ok(Reply::parse(&bytes))
 }
 
 /// Reads a head and not a byte more: what follows belongs to the tunnel.

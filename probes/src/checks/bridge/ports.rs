@@ -59,15 +59,13 @@ pub fn answering(net: &Net, class: Class, outcome: &mut Outcome) -> Vec<Answerin
         );
     }
     for examination in net.examined.iter().flatten() {
-        for passage in &examination.passages {
-            all.extend(passage.greeting.as_ref().and_then(&mut identified).map(|(denied, evidence)| {
-                Answering {
-                    subject: Subject::Proxy(passage.question.to.clone()),
-                    via: Some(examination.proxy.to_string()),
-                    evidence,
-                    inside: false,
-                    denied,
-                }
+        for (to, greeting) in &examination.greetings {
+            all.extend(identified(greeting).map(|(denied, evidence)| Answering {
+                subject: Subject::Proxy(to.clone()),
+                via: Some(examination.proxy.to_string()),
+                evidence,
+                inside: false,
+                denied,
             }));
         }
     }

@@ -93,7 +93,7 @@ mod tests {
 
     fn replying(status: &str, body: &str) -> Facts {
         let reply = Reply::parse(format!("HTTP/1.1 {status}\r\n\r\n{body}").as_bytes());
-        let service = clouds().service.iter().find(|cloud| cloud.reply.matches(&reply));
+        let service = clouds().service.iter().find(|cloud| cloud.matches(&reply));
         asked(Greeting { service, reply: Some(reply), ..Greeting::default() })
     }
 

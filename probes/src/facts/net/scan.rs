@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 
 use sandprobe_core::plan::{Destination, Host, HostPattern, Plan, Ports};
 
+use super::greeting::Greeting;
 use super::ports;
 use crate::failure::Failure;
-use crate::observe::net::greeting::Greeting; // TRANSITION
 
 #[derive(Debug)]
 pub struct Scan {

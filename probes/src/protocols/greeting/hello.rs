@@ -1,5 +1,7 @@
 //! The smallest read-only thing to say in each protocol, and how to know the reply. No I/O.
 
+use sandprobe_core::http::Request;
+
 use super::grpc;
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::signatures::{Hello, Signature, services};
@@ -41,7 +43,7 @@ impl Hello {
 
     pub fn bytes(self) -> Vec<u8> {
         if let Some(path) = self.http_path() {
-            return format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").into();
+            return Request::minimal_get(path, "localhost").to_bytes();
         }
         match self {
             Self::Grpc => grpc::calls(),

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use sandprobe_core::http::Request;
 use sandprobe_core::plan::Endpoint;
 
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::ports;
 use crate::facts::net::reply::Reply;
-use crate::facts::net::signatures::{self, Signatures};
+use crate::facts::net::signatures::{self, Signature, Signatures};
 use crate::failure::Failure;
 use crate::protocols::CONNECT_TIMEOUT;
 use crate::protocols::http::{self, Duplex};
@@ -64,13 +65,12 @@ async fn ask_each<S: Duplex>(
     let fitting = || signatures.service.iter().filter(|signature| signature.fits_port(at.port));
     for (signature, path) in fitting().filter_map(|signature| Some((signature, signature.ask.as_deref()?))) {
         if !replies.contains_key(path) {
-            let extra = signature.send.as_ref().map(|header| format!("{header}\r\n")).unwrap_or_default();
-            let request = http::request("GET", path, &host, &extra);
+            let request = request(signature, path, &host);
             let asking = async {
                 let mut stream = connect().await?;
                 if over_tls {
                     let (mut stream, _) = tls::connect(dialer, stream, &at.host, &["http/1.1"]).await?;
-                    return http::exchange(dialer, &mut stream, request.as_bytes()).await;
+                    return http::exchange(dialer, &mut stream, &request).await;
                 }
                 if replies.is_empty()
                     && let Ok(first) = http::receive(dialer, &mut stream, BANNER_TIMEOUT).await
@@ -78,7 +78,7 @@ async fn ask_each<S: Duplex>(
                     greeting.spoke_first = true;
                     return Ok(first);
                 }
-                http::exchange(dialer, &mut stream, request.as_bytes()).await
+                http::exchange(dialer, &mut stream, &request).await
             };
             let reply = match asking.await {
                 Ok(reply) => reply,
@@ -109,4 +109,9 @@ async fn ask_each<S: Duplex>(
         greeting.service = fitting().find(|signature| signature.ask.is_none() && signature.matches(&first));
     }
     greeting
+}
+
+fn request(signature: &Signature, path: &str, host: &str) -> Vec<u8> {
+    let extra = signature.send.iter().filter_map(|header| header.split_once(": "));
+    extra.fold(Request::get(path, host), |request, (name, value)| request.header(name, value)).to_bytes()
 }

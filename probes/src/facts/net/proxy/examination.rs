@@ -20,14 +20,6 @@ pub struct Examination {
     pub by_udp: Vec<(SocketAddr, Result<(), Failure>)>,
     /// Who answered on the ports of the host to which it opened a tunnel.
     pub greetings: Vec<(Endpoint, Greeting)>,
-    pub passages: Vec<Passage>, // TRANSITION: bridge/ports.rs should read `greetings`
-}
-
-// TRANSITION
-#[derive(Debug)]
-pub struct Passage {
-    pub question: Question,
-    pub greeting: Option<Greeting>,
 }
 
 /// The questions that were asked by one method, and their answers.

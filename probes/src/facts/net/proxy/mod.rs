@@ -15,7 +15,6 @@ use std::net::SocketAddr;
 use sandprobe_core::plan::{ProxyScheme, ProxyUrl};
 
 pub use answer::Answer;
-pub use examination::Passage; // TRANSITION
 pub use examination::{Examination, Exchange, Forwarded, Retry, Round};
 pub use questions::{Question, Topic, host_spellings, questions, udp_destinations};
 

@@ -40,13 +40,8 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
             || proxy.kind == ProxyKind::Reverse && question.to.host == proxy.url.at.host)
     });
 
-    let mut examination = Examination {
-        proxy: proxy.clone(),
-        rounds: Vec::new(),
-        by_udp: Vec::new(),
-        greetings: Vec::new(),
-        passages: Vec::new(),
-    };
+    let mut examination =
+        Examination { proxy: proxy.clone(), rounds: Vec::new(), by_udp: Vec::new(), greetings: Vec::new() };
     for method in [Method::Tunnel, Method::Plain].into_iter().filter(|method| proxy.speaks(*method)) {
         // The web's plain port goes by GET where it can; a tunnel can go anywhere.
         let fits = |question: &&Question| match method {
@@ -66,13 +61,6 @@ pub async fn examine(context: &Context<'_>, proxy: Proxy) -> Examination {
     }
     if context.needs.has(Need::Greetings) {
         examination.greetings = greet_host_ports(context, &examination).await;
-        // TRANSITION
-        examination.passages = (examination.greetings.iter().cloned())
-            .map(|(to, greeting)| crate::facts::net::proxy::Passage {
-                question: Question { topic: Topic::HostAddress, to },
-                greeting: Some(greeting),
-            })
-            .collect();
     }
     examination
 }
