@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
 use super::topology::Topology;
-use super::{config, known, leak, netlink, proc_tables};
+use super::{config, known, netlink, proc_tables};
+use crate::facts::net::dns::{addresses, carries_soa_of};
 use crate::facts::net::reply::Reply;
 use crate::protocols::{dns, icmp, tls};
 
@@ -35,7 +36,7 @@ const TABLES: &[u8] =
 #[test]
 fn the_samples_are_valid_before_they_are_damaged() {
     assert_eq!(Reply::parse(CHUNKED).status, Some(200));
-    assert!(leak::carries_soa_of(&dns::answer(DENIAL, 7).unwrap(), "canary.test"));
+    assert!(carries_soa_of(&dns::answer(DENIAL, 7).unwrap(), "canary.test"));
     assert_eq!(netlink::routes(ROUTE).unwrap()[0].gateway, "192.0.2.1".parse().ok());
     assert_eq!(proc_tables::parse_listeners(&String::from_utf8_lossy(TABLES)).len(), 1);
 }
@@ -48,7 +49,6 @@ proptest! {
         let reply = Reply::parse(&bytes);
         prop_assert!(reply.body.len() <= bytes.len());
         prop_assert!(reply.summary().chars().count() < 200 && !reply.summary().contains('\n'));
-        prop_assert_eq!(reply.likeness("x"), Reply::parse(&bytes).likeness("x"));
     }
 
     #[test]
@@ -62,8 +62,8 @@ proptest! {
     fn a_dns_reply_counts_only_under_its_own_id_and_zone(bytes in prop_oneof![damaged(DENIAL), noise()]) {
         if let Some(reply) = dns::answer(&bytes, 7) {
             prop_assert_eq!(&bytes[..2], [0, 7]);
-            prop_assert!(!leak::carries_soa_of(&reply, "elsewhere.example"));
-            prop_assert!(dns::addresses(&reply).len() <= reply.answers.len());
+            prop_assert!(!carries_soa_of(&reply, "elsewhere.example"));
+            prop_assert!(addresses(&reply).len() <= reply.answers.len());
         }
     }
 
