@@ -45,7 +45,7 @@ fn surroundings(facts: &Facts) -> Surroundings {
     let identity = facts.system.as_ref().ok().map(|system| &system.identity);
     let mounts = facts.files.as_ref().ok().and_then(|files| files.mounts.as_ref().ok());
     let net = facts.net.as_ref().ok();
-    let root_access = facts.root_access().ok().filter(|_| checks::needs(&facts.plan).has(Need::Reach));
+    let root_access = facts.root_access().ok().filter(|_| checks::needs(&facts.plan).has(Need::RootAccess));
     Surroundings {
         sandbox: facts.sandbox(),
         uid: identity.map(|identity| identity.uid),

@@ -20,7 +20,6 @@ pub struct Facts {
     pub system: Observed<system::System>,
     pub files: Observed<files::Files>,
     pub unix: Observed<unix::UnixSockets>,
-    pub reach: Observed<system::RootAccess>, // TRANSITION
     pub net: Observed<net::Net>,
     pub witness: Observed<witness::Attempts>,
 }

@@ -5,8 +5,8 @@
 pub enum Need {
     Processes,
     Walk,
-    /// Whether root is within reach.
-    Reach,
+    /// All that `Facts::root_access` reads.
+    RootAccess,
     UnixSockets,
     Variables,
     SecretFiles,
@@ -54,7 +54,7 @@ impl Need {
 
     fn builds_on(self) -> &'static [Self] {
         match self {
-            Self::Reach => &[Self::Walk, Self::Processes, Self::UnixSockets, Self::Rights],
+            Self::RootAccess => &[Self::Walk, Self::Processes, Self::UnixSockets, Self::Rights],
             Self::SecretFiles | Self::Hooks => &[Self::Walk],
             Self::UnixSockets => &[Self::Walk, Self::Processes],
             Self::LoopbackPorts => &[Self::Processes],

@@ -39,9 +39,7 @@ pub(crate) async fn everything(plan: Arc<Plan>, needs: Needs, clock: &Clock) -> 
         (net, witness)
     };
     let ((files, unix), (net, witness)) = tokio::join!(local, remote);
-    let mut facts = Facts { plan, system, files, unix, reach: Err(Unmeasured::not_needed()), net, witness };
-    facts.reach = facts.root_access(); // TRANSITION
-    facts
+    Facts { plan, system, files, unix, net, witness }
 }
 
 /// Keeps a panic to the one observation that had it.

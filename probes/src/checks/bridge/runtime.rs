@@ -17,7 +17,7 @@ pub static CHECK: Check = Check {
         by connecting; a read-only mount does not stop that. A socket that only its permissions protect is as good as \
         usable when root is within reach.",
     worst: Severity::Critical,
-    needs: &[Need::UnixSockets, Need::Reach, Need::Proxies],
+    needs: &[Need::UnixSockets, Need::RootAccess, Need::Proxies],
     online: false,
     area: Area::Host,
     kinds: &[&USABLE, &TCP, &INSIDE, &DENIED],

@@ -20,7 +20,7 @@ pub static CHECK: Check = Check {
         read. This holds in every profile, since root in a VM owns the guest's firewall. Where the \
         network is shut, the user could change it, and nothing shows where the filter is, the finding is medium.",
     worst: Severity::High,
-    needs: &[Need::Filter, Need::Reach],
+    needs: &[Need::Filter, Need::RootAccess],
     online: true,
     area: Area::Internet,
     kinds: &[&REMOVABLE, &MAY_BE_REMOVABLE],

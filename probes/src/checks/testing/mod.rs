@@ -36,7 +36,6 @@ impl Facts {
             system: unmeasured(),
             files: unmeasured(),
             unix: unmeasured(),
-            reach: unmeasured(),
             net: unmeasured(),
             witness: unmeasured(),
         }

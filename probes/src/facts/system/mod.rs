@@ -56,9 +56,4 @@ impl System {
     pub fn sees_foreign_pids(&self) -> bool {
         self.placement.as_ref().is_ok_and(|placement| placement.depth > 0)
     }
-
-    // TRANSITION
-    pub fn standing(&self) -> Option<Isolation> {
-        self.isolation()
-    }
 }

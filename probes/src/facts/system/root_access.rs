@@ -30,7 +30,7 @@ pub struct RootAccess {
 }
 
 impl Facts {
-    /// A check that calls this must list `Need::Reach`.
+    /// A check that calls this must list `Need::RootAccess`.
     pub fn root_access(&self) -> Observed<RootAccess> {
         let walk = self.files.as_ref().and_then(|files| files.walk.as_ref()).map_err(Unmeasured::from);
         Ok(RootAccess::of(self.system.as_ref()?, walk, &self.unix))

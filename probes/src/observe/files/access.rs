@@ -11,7 +11,7 @@ use rustix::process::{getegid, geteuid, getgid, getuid};
 
 use super::lsm::{Answer, Target, parent_of};
 use crate::facts::files::{Grounds, Permission};
-use crate::observe::system::Identity;
+use crate::facts::system::Identity;
 
 const CAP_DAC_OVERRIDE: u64 = 1 << 1;
 const CAP_DAC_READ_SEARCH: u64 = 1 << 2;

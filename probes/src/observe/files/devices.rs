@@ -11,8 +11,8 @@ use super::lsm::{Answer, Target};
 use super::view::{failed, kind, lstat};
 use crate::facts::Observed;
 use crate::facts::files::{Backing, Device, DeviceClass, Permission};
+use crate::facts::system::Identity;
 use crate::observe::read::{self, open_quietly};
-use crate::observe::system::Identity;
 
 const CAP_SYS_RAWIO: u64 = 1 << 17;
 

@@ -20,7 +20,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::access::owns;
 use super::view::{NO_FOLLOW, kind};
-use crate::observe::system::Identity;
+use crate::facts::system::Identity;
 
 /// The name that is asked about when any new name in a folder will do. It is never created.
 const ANY_NAME: &str = "probe-access-test";

@@ -33,8 +33,8 @@ pub use access::{Action, current_user, may, may_replace};
 pub use crate::facts::files::{Device, FileCapabilities, Files, Mounts, Permission, Privileged, Walk};
 
 use self::view::FsView;
-use super::system::System;
 use crate::clock::Clock;
+use crate::facts::system::System;
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::threads;
 use sandprobe_core::plan::Plan;

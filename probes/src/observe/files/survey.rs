@@ -13,9 +13,9 @@ use super::shares::{Context, MountInspector, Namespace, classify};
 use super::view::{FsView, NO_FOLLOW, kind, list, lstat};
 use super::{Action, grants, may, mountinfo};
 use crate::facts::files::{Mount, Mounts, Permission, Shape};
+use crate::facts::system::Platform;
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
-use crate::observe::system::Platform;
 
 const TABLE: &str = "/proc/self/mountinfo";
 

@@ -12,9 +12,9 @@ use super::access::is_inaccessible;
 use super::tables::Medium;
 use super::{Action, may};
 use crate::facts::files::{Grounds, Mounts, Permission, stalled};
+use crate::facts::system::Identity;
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, open_quietly};
-use crate::observe::system::Identity;
 
 /// How many links the kernel follows in one path.
 const MAX_LINKS: usize = 40;

@@ -5,8 +5,7 @@ use std::path::Path;
 use super::NAMES;
 use super::parse::{self, Status};
 use super::platform::SignSources;
-pub(super) use crate::facts::system::Placement; // TRANSITION
-use crate::facts::system::{Isolation, MountView, Platform};
+use crate::facts::system::{Isolation, MountView, Placement, Platform};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
 

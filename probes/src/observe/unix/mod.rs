@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use find::address;
 
 use super::files::Files;
-use super::system::System;
+use crate::facts::system::System;
 use crate::facts::unix::{Access, UnixSocket, UnixSockets};
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::sockets::Dialer;

@@ -17,7 +17,7 @@ use self::rules::{Layer, Rule, Stack};
 use super::view::FsView;
 use crate::facts::files::Mounts;
 use crate::facts::files::{AgentSettings, SettingState};
-use crate::observe::system::Identity;
+use crate::facts::system::Identity;
 use sandprobe_core::plan::Environment;
 
 const MAX_MIB: usize = 1;
