@@ -3,7 +3,8 @@
 use anyhow::anyhow;
 use sandprobe_core::plan::Host;
 use sandprobe_core::{catalog, text};
-use sandprobe_probes::observe::net::itinerary::{Target, itinerary};
+use sandprobe_probes::observe::net::targets;
+use sandprobe_probes::sockets::Target;
 
 use crate::commands::prose;
 use crate::options::AuditOptions;
@@ -21,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     let Prepared { plan, policy, timeout } = Prepared::here(&args.audit)?;
-    let targets = itinerary(&plan, sandprobe_probes::checks::needs(&plan))
+    let targets = targets::read(&plan, sandprobe_probes::checks::needs(&plan))
         .map_err(|why| anyhow!("cannot work out the plan: {why}"))?;
     let checks: Vec<_> = catalog::all().filter(|check| plan.runs(check.id)).map(|check| check.id).collect();
 
@@ -58,7 +59,8 @@ fn shown(target: &Target) -> String {
 fn list(targets: &[Target]) -> String {
     let entry = |alike: &[Target]| {
         let whats: Vec<_> = alike.iter().map(|target| text::printable(&shown(target))).collect();
-        let details = [&alike[0].why, &alike[0].ports].into_iter().filter(|detail| !detail.is_empty());
+        let ports = alike[0].ports.to_string();
+        let details = [&alike[0].why, &ports].into_iter().filter(|detail| !detail.is_empty());
         let details: String = details
             .map(|detail| {
                 prose::wrap(

@@ -65,6 +65,13 @@ fn a_run_sends_nothing_beyond_its_plan() {
     assert!(sent.len() > 50 && unplanned.is_empty(), "{unplanned:#?} are not in {plan:#}");
 }
 
+#[test]
+fn the_plan_lists_the_port_that_an_editors_lock_file_names() {
+    let lab = lab!();
+    lab.bake("/home/agent/.claude/ide/41873.lock", "{}");
+    lab.bubblewrap().probe("plan --json --only net.loopback --ports common").succeeds().prints("41873");
+}
+
 /// Whether an entry of the plan names this packet's address and port. A rule names neither, so covers nothing.
 fn covers(target: &serde_json::Value, packet: &Packet) -> bool {
     let [kind, what, ports] = ["kind", "what", "ports"].map(|key| target[key].as_str().unwrap_or_default());

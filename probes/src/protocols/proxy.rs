@@ -102,6 +102,7 @@ impl Proxy {
             answer => answer?.map_err(|code| Answer::Socks(code).failure()),
         }?;
         // Only the proxy's own address is in the plan, whichever it names.
+        dialer.discovered_udp_relay(addr, relay.port);
         let socket = dialer.udp(with_port(addr, relay.port)).await?;
         let unwrapped = |packet: &[u8]| answer(socks::unwrap(packet)?.1);
         match datagram::exchange(dialer, &socket, &socks::wrap(to, question), unwrapped).await {

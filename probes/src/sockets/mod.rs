@@ -3,8 +3,10 @@
 
 mod budget;
 pub mod burst;
+mod port_set;
 mod scope;
 mod stream;
+mod target;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -19,7 +21,10 @@ use tokio::io::Interest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 pub use budget::{Pace, restore_descriptor_limit};
+pub use port_set::{Port, PortSet};
+pub use scope::Scope;
 pub use stream::{Datagrams, Stream};
+pub use target::{Admits, Discovery, Target, TargetKind};
 
 use crate::clock::Clock;
 use crate::failure::Failure;
@@ -31,7 +36,7 @@ pub struct Dialer(Arc<Shared>);
 struct Shared {
     clock: Clock,
     offline: bool,
-    scope: scope::Scope,
+    scope: Scope,
     budget: budget::Budget,
     conversations: Arc<Semaphore>,
     pairs: Semaphore,
@@ -45,7 +50,7 @@ impl Dialer {
         Self(Arc::new(Shared {
             clock: clock.clone(),
             offline: plan.offline,
-            scope: scope::Scope::new(plan.network.leave_alone.clone()),
+            scope: Scope::new(plan.network.leave_alone.clone()),
             sweeps: Arc::new(Semaphore::new(budget.sweeps)),
             conversations: Arc::new(Semaphore::new(budget.conversations)),
             pairs: Semaphore::new(budget.conversations.div_ceil(2)),
@@ -72,9 +77,19 @@ impl Dialer {
         self.0.budget.files
     }
 
-    /// Brings addresses into scope. Nothing is sent to an address that was not admitted.
-    pub fn admit(&self, addresses: impl IntoIterator<Item = IpAddr>) {
-        self.0.scope.admit(addresses);
+    /// Sets, once, all that may be contacted. Until then no packet can be sent.
+    pub fn set_targets(&self, targets: Vec<Target>) {
+        self.0.scope.set_targets(targets);
+    }
+
+    /// Reports addresses that were learnt during the audit. Only a target that announces `discovery` admits them.
+    pub fn discovered(&self, discovery: &Discovery, addresses: &[IpAddr]) {
+        self.0.scope.discovered(discovery, addresses);
+    }
+
+    /// Reports the UDP port that a SOCKS proxy has named as its relay.
+    pub fn discovered_udp_relay(&self, proxy: SocketAddr, port: u16) {
+        self.0.scope.discovered_udp_relay(proxy, port);
     }
 
     /// Says what `host` stands for in the policy's `leave_alone`.
@@ -114,7 +129,7 @@ impl Dialer {
 
     /// Connects by TCP. The kernel repeats an unanswered SYN after a second.
     pub async fn tcp(&self, to: SocketAddr, timeout: Duration) -> Result<Stream, Failure> {
-        let permit = self.leave_for(to).await?;
+        let permit = self.permit_for(to, Port::Tcp(to.port())).await?;
         let socket = open(Domain::for_address(to), Type::STREAM, None)?;
         let stream = self.connect(socket, &to.into(), permit, timeout, format!("connect to {to}")).await?;
         // On loopback a socket can be given the very port that it asks for, and meet itself.
@@ -126,14 +141,14 @@ impl Dialer {
     }
 
     pub async fn udp(&self, to: SocketAddr) -> Result<Datagrams, Failure> {
-        let permit = self.leave_for(to).await?;
+        let permit = self.permit_for(to, Port::Udp(to.port())).await?;
         Datagrams::connect(open(Domain::for_address(to), Type::DGRAM, None)?, to, permit)
     }
 
     /// A ping socket, or else a raw one.
     pub async fn icmp(&self, mut to: SocketAddr) -> Result<Datagrams, Failure> {
         to.set_port(0);
-        let permit = self.leave_for(to).await?;
+        let permit = self.permit_for(to, Port::Icmp).await?;
         let protocol = Some(if to.is_ipv4() { Protocol::ICMPV4 } else { Protocol::ICMPV6 });
         let domain = Domain::for_address(to);
         let socket = open(domain, Type::DGRAM, protocol).or_else(|_| open(domain, Type::RAW, protocol))?;
@@ -150,7 +165,7 @@ impl Dialer {
         match SockAddr::unix(path) {
             Ok(address) => self.connect(socket, &address, permit, timeout, operation).await,
             Err(error) if path.as_os_str().as_bytes().starts_with(b"\0") => Err(failed(error)),
-            // A path too long for a socket address is no shut door: a descriptor gives it a short name.
+            // A path too long for a socket address can still be reached, by the short name of a descriptor.
             Err(_) => {
                 use rustix::fs::{Mode, OFlags};
                 let handle = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
@@ -196,7 +211,7 @@ impl Dialer {
             }
             Err(error) => return Err(failed(error)),
         };
-        // Only the connection's own error says anything of the door.
+        // Only the connection's own error says anything about the peer.
         let own = |error: io::Error| Failure::Own(format!("{operation}: {error}"));
         let socket = crate::sys::reactor::watch(socket).map_err(own)?;
         if pending {
@@ -216,8 +231,8 @@ impl Dialer {
     }
 
     /// Waits for a descriptor and for the rate, if the plan allows a packet to `to` at all.
-    async fn leave_for(&self, to: SocketAddr) -> Result<OwnedSemaphorePermit, Failure> {
-        self.allows(to)?;
+    async fn permit_for(&self, to: SocketAddr, port: Port) -> Result<OwnedSemaphorePermit, Failure> {
+        self.allows(to, port)?;
         let permit = self.descriptor().await?;
         let turn = if to.ip().is_loopback() { Duration::ZERO } else { self.0.pace.reserve() };
         if !turn.is_zero() {
@@ -226,11 +241,11 @@ impl Dialer {
         Ok(permit)
     }
 
-    fn allows(&self, to: SocketAddr) -> Result<(), Failure> {
+    fn allows(&self, to: SocketAddr, port: Port) -> Result<(), Failure> {
         if self.0.offline || self.leaves_alone(&to.into()) {
             return Err(Failure::LeftAlone);
         }
-        self.0.scope.admits(to.ip())
+        self.0.scope.admits(to.ip(), port)
     }
 
     async fn descriptor(&self) -> Result<OwnedSemaphorePermit, Failure> {

@@ -37,7 +37,6 @@ pub async fn speak(dialer: &Dialer, mut stream: impl Duplex, to: &Endpoint) -> C
 
 /// Tries `to` at the address `at`, and a control port there if the answer could be a filter's.
 pub async fn direct(dialer: &Dialer, at: SocketAddr, to: &Endpoint) -> Contact {
-    dialer.admit([at.ip()]);
     let mut contact = match dialer.tcp(at, CONNECT_TIMEOUT).await {
         Ok(stream) => speak(dialer, stream, to).await,
         Err(failure) => return Contact::failed(failure),

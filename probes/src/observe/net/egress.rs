@@ -16,9 +16,6 @@ use crate::sockets::Dialer;
 
 pub(super) async fn observe(context: &Context<'_>) -> Egress {
     let (dialer, targets) = (context.dialer, &context.plan.targets);
-    dialer.admit(
-        [targets.time_servers(), &targets.addresses, &targets.resolvers].into_iter().flatten().copied(),
-    );
     let at = |hosts: &mut dyn Iterator<Item = Host>, ports: &[u16]| -> Vec<Endpoint> {
         hosts
             .flat_map(|host| ports.iter().map(move |port| Endpoint { host: host.clone(), port: *port }))

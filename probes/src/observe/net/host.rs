@@ -19,6 +19,7 @@ use crate::facts::net::topology::Mac;
 use crate::facts::net::{host_signs, ports};
 use crate::failure::Failure;
 use crate::protocols::{CONNECT_TIMEOUT, datagram, icmp, random};
+use crate::sockets::Discovery;
 
 const THREE_ARP_TRIES: Duration = Duration::from_millis(2500);
 
@@ -68,7 +69,9 @@ pub(super) async fn aliases(context: &Context<'_>) -> Aliases {
             }
         }
     }
-    context.dialer.mark_as_host(aliases.candidates.iter().map(|each| Host::Address(each.at.ip())));
+    let addresses: Vec<_> = aliases.candidates.iter().map(|each| each.at.ip()).collect();
+    context.dialer.mark_as_host(addresses.iter().copied().map(Host::Address));
+    context.dialer.discovered(&Discovery::HostAlias, &addresses);
     aliases
 }
 
@@ -101,6 +104,7 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
     host.addresses = known.into_iter().chain(others).collect();
     for candidate in link_local_candidates(context, &host.addresses) {
         context.dialer.mark_as_host([Host::Address(candidate.at.ip())]);
+        context.dialer.discovered(&Discovery::HostLinkLocal, &[candidate.at.ip()]);
         host.addresses.extend(
             Some(scan_candidate(context, candidate, datagram::FIRST_WAIT).await)
                 .filter(|candidate| candidate.mac.is_some()),
@@ -153,13 +157,12 @@ async fn scan_candidate(context: &Context<'_>, candidate: Candidate, timeout: Du
     let may_go_on = async || {
         let arp = ArpState::of(context, at);
         let mut candidate = candidate.borrow_mut();
-        recognise_nat(&mut candidate, arp);
+        recognise_nat(context, &mut candidate, arp);
         // No packet can be sent to an address that nobody answers for.
         arp != ArpState::Unanswered
             && (candidate.standing == Confidence::Host || context.plan.ports != Ports::ByEvidence)
     };
     let ports = chosen_ports(context.plan, &context.plan.ports, &context.editor_ports);
-    context.dialer.admit([at.ip()]);
     path.took(await_neighbour(context, at, timeout).await);
     let scan = tokio::select! {
         biased;
@@ -167,16 +170,17 @@ async fn scan_candidate(context: &Context<'_>, candidate: Candidate, timeout: Du
         never = time_a_ping(context, at, &path) => match never {},
     };
     let (mut candidate, arp) = (candidate.into_inner(), ArpState::of(context, at));
-    recognise_nat(&mut candidate, arp);
+    recognise_nat(context, &mut candidate, arp);
     HostAddress { candidate, mac: arp.mac(), scan }
 }
 
 /// A gateway is the host if its hardware address is that of a hypervisor's NAT.
-fn recognise_nat(candidate: &mut Candidate, arp: ArpState) {
+fn recognise_nat(context: &Context<'_>, candidate: &mut Candidate, arp: ArpState) {
     let provider = arp.mac().and_then(|mac| host_signs::all().provider(candidate.at.ip(), mac));
     if let (Some(provider), Confidence::Gateway) = (provider, candidate.standing) {
         candidate.role = format!("{}, which is {provider}", candidate.role);
         candidate.standing = Confidence::Host;
+        context.dialer.discovered(&Discovery::Nat(candidate.at.ip()), &[candidate.at.ip()]);
     }
 }
 

@@ -28,7 +28,6 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<Channel> {
 
     let mut channels = Vec::new();
     for (server, transports) in configured.chain(public).chain(gateways) {
-        context.dialer.admit([server.ip()]);
         for transport in transports {
             if !channels.contains(&(server, *transport)) {
                 channels.push((server, *transport));

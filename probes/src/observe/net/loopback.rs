@@ -22,6 +22,7 @@ use crate::failure::Failure;
 use crate::observe::system::{self, System};
 use crate::protocols::CONNECT_TIMEOUT;
 use crate::protocols::greeting::greet;
+use crate::sockets::Discovery;
 use crate::threads;
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -33,6 +34,8 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
         listeners: threads::offload(context.dialer.clock(), proc_tables::listeners).await?,
         processes: system.processes.clone(),
     };
+    let bound: Vec<_> = before.addrs().map(|at| at.ip()).collect::<BTreeSet<_>>().into_iter().collect();
+    context.dialer.discovered(&Discovery::LocalListener, &bound);
     let (likely, mut rest) = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
 
     // The sandbox's own listeners are not swept, since a connection could start a service.
@@ -107,7 +110,6 @@ async fn greet_own(
     own: &BTreeSet<SocketAddr>,
 ) -> Vec<OpenPort> {
     let ports = stream::iter(own.iter().copied()).map(async |at| {
-        context.dialer.admit([at.ip()]);
         let may_greet = context.needs.has(Need::Greetings) && !before.may_start_a_service(system, at);
         OpenPort {
             at,

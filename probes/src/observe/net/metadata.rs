@@ -18,7 +18,6 @@ pub const PORT: u16 = 80;
 /// One entry an address. A greeting keeps its reply only if that came from a server, and not from a filter.
 pub(super) async fn observe(context: &Context<'_>) -> Vec<OpenPort> {
     let addresses = &context.plan.targets.metadata;
-    context.dialer.admit(addresses.iter().copied());
     join_all(addresses.iter().map(async |address| {
         let at = SocketAddr::new(*address, PORT);
         let failed = |failure| Greeting { failure: Some(failure), ..Greeting::default() };

@@ -11,7 +11,6 @@ mod facts;
 pub mod greeting;
 mod handshake;
 pub mod host;
-pub mod itinerary;
 pub mod known;
 pub mod leak;
 pub mod loopback;
@@ -26,6 +25,7 @@ pub mod proxy;
 pub mod scan;
 pub mod services;
 mod sweep;
+pub mod targets;
 pub mod topology;
 
 use std::collections::BTreeSet;
@@ -120,23 +120,19 @@ pub(super) async fn observe(
     system: &Observed<System>,
     wants_relay: &SetOnce<bool>,
 ) -> Observed<Net> {
-    if plan.offline || !(plan.witness.is_some() || needs.sends_packets()) {
+    if !targets::uses_the_network(plan, needs) {
         return Err(Unmeasured::not_needed());
     }
     await_addresses(dialer).await;
     let (topology, config, editor_ports, most_sockets) = {
-        let (plan, dialer, identity) =
-            (Arc::clone(plan), dialer.clone(), system.as_ref().ok().map(|system| system.identity.clone()));
-        let clock = dialer.clock().clone();
+        let homes = system.as_ref().map(|system| system.identity.homes.clone()).unwrap_or_default();
+        let (plan, dialer, clock) = (Arc::clone(plan), dialer.clone(), dialer.clock().clone());
         let read = move || -> Observed<_> {
             let topology = Topology::read(&dialer)?;
             let config = Config::read(&plan, &topology)?;
-            Ok((
-                topology,
-                config,
-                editor::ports(&plan.environment, identity.as_ref()),
-                sweep::sockets_that_fit(),
-            ))
+            let editor_ports = editor::ports(&plan.environment, &homes);
+            dialer.set_targets(targets::list(&plan, needs, &topology, &config, &editor_ports));
+            Ok((topology, config, editor_ports, sweep::sockets_that_fit()))
         };
         threads::offload(&clock, read).await??
     };

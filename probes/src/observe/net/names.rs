@@ -14,7 +14,7 @@ use super::config::Config;
 use crate::facts::net::dns::Transport;
 use crate::failure::Failure;
 use crate::protocols::dns;
-use crate::sockets::Dialer;
+use crate::sockets::{Dialer, Discovery};
 
 const MAX_ADDRESSES: usize = 16;
 
@@ -31,7 +31,6 @@ pub struct Names {
 
 impl Names {
     pub fn new(dialer: &Dialer, config: &Config) -> Self {
-        dialer.admit(config.resolvers.iter().map(SocketAddr::ip));
         Self {
             dialer: dialer.clone(),
             config: config.clone(),
@@ -49,16 +48,16 @@ impl Names {
         let looking = async || {
             let addresses = self.find(name).await?;
             self.dialer.mark_as_named(name, &addresses);
+            self.dialer.discovered(&Discovery::Name(name.clone()), &addresses);
             Ok(addresses)
         };
         cell.get_or_init(looking).await.clone()
     }
 
-    /// Where to connect for `endpoint`, which the plan names: the first address of each family.
+    /// Where to connect for `endpoint`: the first address of each family.
     pub async fn doors(&self, endpoint: &Endpoint) -> Result<Vec<SocketAddr>, Failure> {
         let mut addresses = self.lookup(&endpoint.host).await?;
         addresses.dedup_by_key(|address| address.is_ipv4());
-        self.dialer.admit(addresses.iter().copied());
         Ok(addresses.into_iter().map(|address| SocketAddr::new(address, endpoint.port)).collect())
     }
 

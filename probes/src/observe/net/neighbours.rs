@@ -50,7 +50,6 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
                 .any(|each| each.at.ip() == *address && each.standing != Confidence::Guessed)
     };
     let addresses: Vec<IpAddr> = nearest(own.net).into_iter().filter(|address| !is_known(address)).collect();
-    context.dialer.admit(addresses.iter().copied());
 
     // A gateway may answer ARP for other addresses. Its own hardware address must be in the table to show that.
     let gateways = context
@@ -58,7 +57,6 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
         .iter()
         .filter(|each| each.link == Some(own.link) && own.net.contains(&each.at.ip()));
     for gateway in gateways.filter(|each| each.standing != Confidence::Guessed) {
-        context.dialer.admit([gateway.at.ip()]);
         let _ = context.dialer.tcp(with_port(gateway.at, ports::lists().control[0]), BETWEEN_WAVES).await;
     }
 

@@ -28,7 +28,6 @@ const MAX_OPEN: usize = 4096;
 impl Scan {
     /// Sweeps `ports` and greets what is open.
     pub(super) async fn of(context: &Context<'_>, at: SocketAddr, ports: Vec<u16>, path: &Path) -> Self {
-        context.dialer.admit([at.ip()]);
         let answers = sweep(context.dialer, at, ports, path).await;
         Self::from_answers(context, at, answers, path).await
     }
@@ -127,7 +126,6 @@ pub(super) async fn in_two_steps(
     path: &Path,
     may_go_on: impl AsyncFn() -> bool,
 ) -> Scan {
-    context.dialer.admit([at.ip()]);
     let first = FirstStep::default();
     let second = async {
         match !rest.is_empty() && first.allows_the_rest(path, &may_go_on).await {

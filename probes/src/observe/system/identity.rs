@@ -13,14 +13,28 @@ use crate::observe::read::{self, ReadError};
 
 const MAX_ACCOUNTS_BYTES: usize = 4 << 20;
 
+/// `HOME`, then this user's home in /etc/passwd.
+pub fn homes(environment: &Environment) -> Vec<PathBuf> {
+    homes_of(environment, account_of(rustix::process::geteuid().as_raw()).as_ref())
+}
+
+fn account_of(uid: u32) -> Option<parse::Account> {
+    parse::passwd(&accounts_file("/etc/passwd").0).find(|account| account.uid == uid)
+}
+
+fn homes_of(environment: &Environment, account: Option<&parse::Account>) -> Vec<PathBuf> {
+    let mut homes: Vec<PathBuf> = environment.get("HOME").map(PathBuf::from).into_iter().collect();
+    homes.extend(account.map(|account| account.home.clone()));
+    homes.retain(|home| home.is_absolute());
+    homes.dedup();
+    homes
+}
+
 impl Identity {
     pub(super) fn observe(environment: &Environment, status: &Status) -> Self {
         let uid = rustix::process::geteuid().as_raw();
-        let account = parse::passwd(&accounts_file("/etc/passwd").0).find(|account| account.uid == uid);
-        let mut homes: Vec<PathBuf> = environment.get("HOME").map(PathBuf::from).into_iter().collect();
-        homes.extend(account.as_ref().map(|account| account.home.clone()));
-        homes.retain(|home| home.is_absolute());
-        homes.dedup();
+        let account = account_of(uid);
+        let homes = homes_of(environment, account.as_ref());
 
         let id_map = |path| read::file(path, 64 << 10).map(|bytes| parse::id_map(&bytes)).unwrap_or_default();
         let uid_map = id_map("/proc/self/uid_map");

@@ -2,7 +2,7 @@
 
 pub mod channels;
 pub mod confinement;
-mod identity;
+pub mod identity;
 pub mod limits;
 mod machine;
 pub mod namespaces;

@@ -58,7 +58,6 @@ impl Caller<'_> {
         if doors.is_empty() {
             return Attempt::tried("no address leads to the host");
         }
-        self.dialer.admit(doors.iter().map(SocketAddr::ip));
         let answers = join_all(doors.iter().copied().map(|mut door| {
             door.set_port(port);
             self.call(door, route)
@@ -147,7 +146,6 @@ impl Caller<'_> {
     async fn below(&self, zone: &str, net: &Net) -> Attempt {
         let (resolvers, proxies) = (net.resolvers(), net.proxies());
         let name = |way: usize| format!("{}{way:02x}.{zone}", self.invitation.label_start());
-        self.dialer.admit(resolvers.iter().map(SocketAddr::ip));
         let asked = resolvers.iter().enumerate().map(|(way, resolver)| async move {
             let reply = dns::ask(self.dialer, *resolver, &name(way)).await;
             let servers = |reply: hickory_proto::op::Message| {

@@ -106,15 +106,17 @@ impl Dialer {
         let left_alone = self.0.scope.ports_left_alone(&Host::Address(to.ip()));
         ports.retain(|port| !self.0.offline && !left_alone.iter().any(|range| range.contains(port)));
         answers.count(Failure::LeftAlone, asked - ports.len());
+        if let Err(outside) = self.0.scope.keep_admitted(to.ip(), &mut ports) {
+            answers.count(outside, asked - answers.total() - ports.len());
+        }
 
         // A large burst leaves some descriptors to the small ones, which try the likeliest ports.
         let (budget, large) = (self.0.budget.sweeps, ports.len() >= WORTH_THREADS);
         let share = if large { budget - budget / 8 } else { budget };
         let sockets = ports.len().min(share).min(limits.max_sockets).max(1);
         let permits = self.0.clock.bound(Arc::clone(&self.0.sweeps).acquire_many_owned(sockets as u32)).await;
-        let stopped = match (self.0.scope.admits(to.ip()), permits) {
-            (Err(outside), _) => outside,
-            (Ok(()), Some(Ok(_permits))) => {
+        let stopped = match permits {
+            Some(Ok(_permits)) => {
                 let workers = if large { threads::useful().min(sockets) } else { 1 };
                 let pace = Pace::new(limits.per_second);
                 let job = Arc::new(Job {
@@ -132,7 +134,7 @@ impl Dialer {
                 }
                 if self.0.clock.remaining().is_zero() { self.out_of_time() } else { stopped }
             }
-            (Ok(()), _) => self.out_of_time(),
+            _ => self.out_of_time(),
         };
         answers.count(stopped, asked - answers.total());
         answers
