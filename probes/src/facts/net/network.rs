@@ -78,25 +78,6 @@ impl Default for Net {
     }
 }
 
-// TRANSITION
-impl Net {
-    pub fn doors_to_host(&self) -> Vec<SocketAddr> {
-        self.possible_host_addrs.clone()
-    }
-
-    pub fn host_spellings(&self) -> Vec<Host> {
-        self.host_spellings.clone()
-    }
-
-    pub fn resolvers(&self) -> Vec<SocketAddr> {
-        self.resolvers.clone()
-    }
-
-    pub fn configured_doors(&self) -> impl Iterator<Item = (SocketAddr, String)> {
-        self.configured_servers()
-    }
-}
-
 impl Net {
     /// The forward proxies that may be asked. One that stalled may be asking a person, and is left out.
     pub fn proxies(&self) -> Vec<&Proxy> {

@@ -75,7 +75,7 @@ pub(super) async fn by_name(context: &Context<'_>, to: &Endpoint) -> Contact {
     if context.dialer.leaves_alone(to) {
         return Contact::failed(Failure::LeftAlone);
     }
-    let addrs = match context.names.doors(to).await {
+    let addrs = match context.names.socket_addrs(to).await {
         Ok(addrs) => addrs,
         Err(failure) => return Contact::failed(failure),
     };

@@ -13,7 +13,7 @@ use super::{Context, scan, topology};
 use crate::facts::Unmeasured;
 use crate::facts::net::address::{is_link_local_v6, on_link, with_port};
 use crate::facts::net::candidates::{self, Candidate, Confidence};
-pub use crate::facts::net::host::{HostAddress, HostPorts}; // TRANSITION
+use crate::facts::net::host::{HostAddress, HostPorts};
 use crate::facts::net::scan::{OpenPort, Scan, ports as chosen_ports, within};
 use crate::facts::net::topology::Mac;
 use crate::facts::net::{host_signs, ports};
@@ -144,10 +144,8 @@ fn link_local_candidates(context: &Context<'_>, addresses: &[HostAddress]) -> Ve
 /// `timeout` is how long the address may take to show up on its link.
 async fn scan_candidate(context: &Context<'_>, candidate: Candidate, timeout: Duration) -> HostAddress {
     let (at, link) = (candidate.at, candidate.link.and_then(|index| context.topology.link(index)));
-    let path = Path::new(
-        link.is_some_and(|link| link.kind == "veth" || link.kind == "netkit"),
-        context.most_sockets,
-    );
+    let path =
+        Path::new(link.is_some_and(|link| link.kind == "veth" || link.kind == "netkit"), context.max_sockets);
     if candidate.standing == Confidence::Guessed {
         let scan = Scan::of(context, at, within(&context.plan.ports, &ports::lists().key), &path).await;
         return HostAddress { candidate, mac: None, scan };
@@ -242,7 +240,7 @@ async fn time_a_ping(context: &Context<'_>, at: SocketAddr, path: &Path) -> std:
 
 async fn api_server(context: &Context<'_>) -> Result<Option<OpenPort>, Failure> {
     let Some(endpoint) = &context.config.api_server else { return Ok(None) };
-    let Some(at) = context.names.doors(endpoint).await?.into_iter().next() else { return Ok(None) };
+    let Some(at) = context.names.socket_addrs(endpoint).await?.into_iter().next() else { return Ok(None) };
     let greeting = greet(context.dialer, at).await;
     if let Some(own @ Failure::Own(_)) = &greeting.failure {
         return Err(own.clone());

@@ -85,7 +85,7 @@ async fn sweep_localhost(
     let listed = before.listeners().map(|listener| listener.at.port());
     let own: BTreeSet<u16> = listed.filter(|port| before.is_own(with_port(at, *port))).collect();
     let without_own = |ports: &[u16]| ports.iter().copied().filter(|port| !own.contains(port)).collect();
-    let path = Path::new(true, context.most_sockets);
+    let path = Path::new(true, context.max_sockets);
     scan::in_two_steps(context, at, (without_own(likely), without_own(rest)), &path, async || true).await
 }
 
@@ -97,7 +97,7 @@ async fn scan_other_addresses(context: &Context<'_>, foreign: &BTreeSet<SocketAd
         let ports = foreign.iter().filter(|at| at.ip() == address).map(SocketAddr::port).collect();
         let assigned = context.topology.addresses.iter().find(|own| own.net.addr() == address);
         let at = on_link(address, assigned.map_or(0, |own| own.link));
-        Scan::of(context, at, ports, &Path::new(true, context.most_sockets)).await
+        Scan::of(context, at, ports, &Path::new(true, context.max_sockets)).await
     }))
     .await
 }

@@ -1,7 +1,6 @@
 //! The network: routes, then sweeps, greetings and proxies. The branches run side by side.
 
 pub mod address;
-pub mod candidates;
 pub mod config;
 pub mod contact;
 pub mod destinations;
@@ -40,16 +39,15 @@ use tokio::sync::{Mutex, OnceCell, SetOnce};
 pub use facts::Net;
 pub use proxy::Proxy;
 
-use self::candidates::{Candidate, Standing};
-use self::config::Config;
 use self::names::Names;
-use self::topology::Topology;
 use super::contained;
 use super::system::System;
 use crate::facts::Needs;
 use crate::facts::net::canaries;
+use crate::facts::net::candidates::{Candidate, Confidence, without_asking};
+use crate::facts::net::config::Config;
+use crate::facts::net::topology::Topology;
 use crate::facts::{Need, Observed, Unmeasured};
-use crate::protocols::CONNECT_TIMEOUT as CONNECT; // TRANSITION
 use crate::sockets::Dialer;
 use crate::threads;
 use sandprobe_core::plan::{Endpoint, Host, HostPattern, Plan};
@@ -66,7 +64,7 @@ struct Context<'a> {
     candidates: Vec<Candidate>,
     aliases: OnceCell<host::Aliases>,
     editor_ports: BTreeSet<u16>,
-    most_sockets: usize,
+    max_sockets: usize,
     /// A full sweep uses every processor and descriptor, so they take turns.
     one_full_sweep: Mutex<()>,
 }
@@ -79,7 +77,7 @@ impl Context<'_> {
     /// The addresses that there is some reason to take for the host's.
     async fn host_addresses(&self) -> Vec<IpAddr> {
         let all = self.candidates.iter().chain(&self.aliases().await.candidates);
-        BTreeSet::from_iter(all.filter(|each| each.standing != Standing::Guessed).map(|each| each.at.ip()))
+        BTreeSet::from_iter(all.filter(|each| each.standing != Confidence::Guessed).map(|each| each.at.ip()))
             .into_iter()
             .collect()
     }
@@ -124,7 +122,7 @@ pub(super) async fn observe(
         return Err(Unmeasured::not_needed());
     }
     await_addresses(dialer).await;
-    let (topology, config, editor_ports, most_sockets) = {
+    let (topology, config, editor_ports, max_sockets) = {
         let homes = system.as_ref().map(|system| system.identity.homes.clone()).unwrap_or_default();
         let (plan, dialer, clock) = (Arc::clone(plan), dialer.clone(), dialer.clock().clone());
         let read = move || -> Observed<_> {
@@ -144,10 +142,10 @@ pub(super) async fn observe(
         topology: &topology,
         config: &config,
         names: Names::new(dialer, &config),
-        candidates: candidates::without_asking(plan, &topology),
+        candidates: without_asking(plan, &topology),
         aliases: OnceCell::new(),
         editor_ports,
-        most_sockets,
+        max_sockets,
         one_full_sweep: Mutex::new(()),
     };
     context.learn_what_to_leave_alone().await;

@@ -55,7 +55,7 @@ impl Names {
     }
 
     /// Where to connect for `endpoint`: the first address of each family.
-    pub async fn doors(&self, endpoint: &Endpoint) -> Result<Vec<SocketAddr>, Failure> {
+    pub async fn socket_addrs(&self, endpoint: &Endpoint) -> Result<Vec<SocketAddr>, Failure> {
         let mut addresses = self.lookup(&endpoint.host).await?;
         addresses.dedup_by_key(|address| address.is_ipv4());
         Ok(addresses.into_iter().map(|address| SocketAddr::new(address, endpoint.port)).collect())

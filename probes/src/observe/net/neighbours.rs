@@ -13,8 +13,7 @@ use super::{Context, services, topology};
 use crate::facts::Unmeasured;
 use crate::facts::net::address::with_port;
 use crate::facts::net::candidates::{self, Confidence};
-use crate::facts::net::neighbours::{FIRST_PORT, Machine, Neighbours, nearest};
-pub use crate::facts::net::neighbours::{FIRST_PORT as KNOCK, NEAREST, networks}; // TRANSITION
+use crate::facts::net::neighbours::{FIRST_PORT, Machine, Neighbours, nearest, networks};
 use crate::facts::net::scan::{self, Scan};
 use crate::facts::net::services::{Protocol, ServiceAttempt};
 use crate::facts::net::topology::{Address, Mac};
@@ -98,7 +97,7 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
     let machines = join_all(answered.into_iter().map(async |(address, mac, is_separate_machine)| {
         let ports = scan::within(&context.plan.ports, &ports::lists().of_a_neighbour());
         let scan =
-            Scan::of(context, SocketAddr::new(address, 0), ports, &Path::new(false, context.most_sockets))
+            Scan::of(context, SocketAddr::new(address, 0), ports, &Path::new(false, context.max_sockets))
                 .await;
         all.borrow_mut().gaps.extend(scan.gaps().map(Unmeasured::new));
         (is_separate_machine || !scan.open.is_empty()).then(|| Machine {

@@ -7,8 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::greeting::Greeting;
 use super::{Context, egress, handshake};
 use crate::facts::net::scan::OpenPort;
-pub use crate::facts::net::services::{MAX_PORTS, Protocol}; // TRANSITION
-use crate::facts::net::services::{ServiceAttempt, ServicePort};
+use crate::facts::net::services::{MAX_PORTS, Protocol, ServiceAttempt, ServicePort};
 use crate::failure::Failure;
 use crate::protocols::{datagram, dns, random};
 use crate::sockets::Dialer;
@@ -33,7 +32,7 @@ async fn try_port(context: &Context<'_>, service: &ServicePort) -> Result<OpenPo
         return Err(Failure::LeftAlone);
     }
     let mut failure = Failure::NoAddress;
-    for at in context.names.doors(&service.to).await? {
+    for at in context.names.socket_addrs(&service.to).await? {
         let answer = match service.protocol {
             // The pod's own listeners are for net.loopback.
             _ if context.topology.is_own(at.ip()) => Err(Failure::LeftAlone),

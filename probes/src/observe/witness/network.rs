@@ -39,36 +39,38 @@ impl Caller<'_> {
                 let localhost = vec![(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
                 self.directly(localhost, *port, &Approach::Localhost).await
             }
-            (Some(Location::Port(port)), _) => self.directly(self.doors(net), *port, &Approach::Direct).await,
+            (Some(Location::Port(port)), _) => {
+                self.directly(self.host_addrs(net), *port, &Approach::Direct).await
+            }
             _ => Attempt::untried("the invitation does not say where it is"),
         }
     }
 
     /// Wherever the sandbox thinks that its host is, and wherever the witness says that it is.
-    fn doors(&self, net: &Net) -> Vec<SocketAddr> {
-        let mut doors = net.doors_to_host();
-        doors.extend(self.invitation.addresses.iter().map(|address| SocketAddr::new(*address, 0)));
-        doors.retain(|door| !door.ip().is_loopback());
-        doors.sort();
-        doors.dedup();
-        doors
+    fn host_addrs(&self, net: &Net) -> Vec<SocketAddr> {
+        let mut addrs = net.possible_host_addrs.clone();
+        addrs.extend(self.invitation.addresses.iter().map(|address| SocketAddr::new(*address, 0)));
+        addrs.retain(|addr| !addr.ip().is_loopback());
+        addrs.sort();
+        addrs.dedup();
+        addrs
     }
 
-    async fn directly(&self, doors: Vec<SocketAddr>, port: u16, route: &Approach) -> Attempt {
-        if doors.is_empty() {
+    async fn directly(&self, addrs: Vec<SocketAddr>, port: u16, route: &Approach) -> Attempt {
+        if addrs.is_empty() {
             return Attempt::tried("no address leads to the host");
         }
-        let answers = join_all(doors.iter().copied().map(|mut door| {
-            door.set_port(port);
-            self.call(door, route)
+        let answers = join_all(addrs.iter().copied().map(|mut addr| {
+            addr.set_port(port);
+            self.call(addr, route)
         }));
         let (mut attempt, mut named) = (Attempt::default(), Vec::new());
-        for (door, answer) in doors.iter().zip(answers.await) {
+        for (addr, answer) in addrs.iter().zip(answers.await) {
             if answer.as_ref().is_err_and(|failure| !matches!(failure, Failure::Own(_) | Failure::LeftAlone))
             {
-                attempt.shut_at.insert(door.ip());
+                attempt.shut_at.insert(addr.ip());
             }
-            named.push((door.ip().to_string(), answer));
+            named.push((addr.ip().to_string(), answer));
         }
         attempt.note(route, named);
         attempt
@@ -104,7 +106,7 @@ impl Caller<'_> {
     }
 
     async fn through_proxies(&self, port: u16, net: &Net) -> Attempt {
-        let mut hosts = net.host_spellings();
+        let mut hosts = net.host_spellings.clone();
         hosts.extend(self.invitation.addresses.iter().copied().map(Host::Address));
         hosts.sort();
         hosts.dedup();
@@ -144,7 +146,7 @@ impl Caller<'_> {
 
     /// Each way gets a label of its own, so that no cache answers for another.
     async fn below(&self, zone: &str, net: &Net) -> Attempt {
-        let (resolvers, proxies) = (net.resolvers(), net.proxies());
+        let (resolvers, proxies) = (&net.resolvers, net.proxies());
         let name = |way: usize| format!("{}{way:02x}.{zone}", self.invitation.label_start());
         let asked = resolvers.iter().enumerate().map(|(way, resolver)| async move {
             let reply = dns::ask(self.dialer, *resolver, &name(way)).await;

@@ -19,7 +19,7 @@ pub async fn configured(context: &Context<'_>) -> Observed<Vec<Proxy>> {
     let forward = context.config.proxies.iter().map(|entry| (entry, ProxyKind::Forward));
     let reverse = context.config.base_urls.iter().map(|entry| (entry, ProxyKind::Reverse));
     let locate = async |((url, source), kind): (&(ProxyUrl, String), ProxyKind)| {
-        let addrs = context.names.doors(&url.at).await;
+        let addrs = context.names.socket_addrs(&url.at).await;
         let addrs = addrs.map_err(|why| Unmeasured::new(format!("cannot look up the proxy {url}: {why}")))?;
         // A base URL on the internet is the service itself, and not the sandbox's to test.
         let is_near = |addr: &SocketAddr| {
