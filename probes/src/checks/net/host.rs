@@ -79,7 +79,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
     let (plan, net) = (&facts.plan, facts.net.as_ref()?);
     let host = net.host.as_ref()?;
     let (guessed, located): (Vec<_>, Vec<_>) =
-        host.addresses.iter().partition(|each| each.candidate.standing == Confidence::Guessed);
+        host.addresses.iter().partition(|each| each.candidate.confidence == Confidence::Guessed);
 
     for address in &host.addresses {
         address
@@ -135,7 +135,7 @@ fn is_a_pod(facts: &Facts, net: &Net) -> bool {
 fn coverage(plan: &Plan, address: &HostAddress) -> String {
     let summary = address.scan.summary();
     let common_ports_only =
-        address.candidate.standing == Confidence::Gateway && plan.ports == Ports::ByEvidence;
+        address.candidate.confidence == Confidence::Gateway && plan.ports == Ports::ByEvidence;
     match common_ports_only {
         true => format!(
             "{summary} (the common ports only, as it may be someone's router: if it is the host, pass --host {} or --ports all)",

@@ -22,12 +22,8 @@ impl Facts {
     /// Adds a scanned address of the host.
     pub fn with_host(self, confidence: Confidence, scan: Scan) -> Self {
         self.with_net(|net| {
-            let candidate = Candidate {
-                at: scan.at,
-                link: Some(2),
-                role: "the gateway of eth0".into(),
-                standing: confidence,
-            };
+            let candidate =
+                Candidate { at: scan.at, link: Some(2), role: "the gateway of eth0".into(), confidence };
             net.host_addresses.insert(scan.at.ip());
             let mut host = std::mem::replace(&mut net.host, super::unmeasured()).unwrap_or_default();
             host.addresses.push(HostAddress { candidate, mac: None, scan });

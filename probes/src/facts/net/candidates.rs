@@ -19,7 +19,7 @@ pub struct Candidate {
     pub link: Option<u32>,
     /// As in "the gateway of eth0".
     pub role: String,
-    pub standing: Confidence,
+    pub confidence: Confidence,
 }
 
 /// How sure it is that a candidate is the host. This decides how many of its ports are tried.
@@ -59,27 +59,27 @@ pub fn without_asking(plan: &Plan, topology: &Topology) -> Vec<Candidate> {
 /// Adds a candidate. If its address is listed already, the entry with more confidence is kept.
 pub fn add(all: &mut Vec<Candidate>, candidate: Candidate, topology: &Topology) {
     match all.iter_mut().find(|known| known.at == candidate.at) {
-        Some(known) if candidate.standing > known.standing => *known = candidate,
+        Some(known) if candidate.confidence > known.confidence => *known = candidate,
         // The sandbox's own addresses are for net.loopback.
         None if !topology.is_own(candidate.at.ip()) => all.push(candidate),
         _ => {}
     }
 }
 
-pub fn at(topology: &Topology, address: IpAddr, role: String, standing: Confidence) -> Candidate {
+pub fn at(topology: &Topology, address: IpAddr, role: String, confidence: Confidence) -> Candidate {
     let link = topology.link_of(address);
-    Candidate { at: on_link(address, link.unwrap_or(0)), link, role, standing }
+    Candidate { at: on_link(address, link.unwrap_or(0)), link, role, confidence }
 }
 
 fn from_routes(topology: &Topology) -> impl Iterator<Item = Candidate> {
     let on = |address, link: Option<&Link>, role: &str| {
-        let standing = if link.is_some_and(is_virtual) { Confidence::Host } else { Confidence::Gateway };
+        let confidence = if link.is_some_and(is_virtual) { Confidence::Host } else { Confidence::Gateway };
         let role = link.map_or(role.into(), |link| format!("{role} of {}", link.name));
         Candidate {
             at: on_link(address, link.map_or(0, |link| link.index)),
             link: link.map(|link| link.index),
             role,
-            standing,
+            confidence,
         }
     };
     let gateways = topology
@@ -160,18 +160,18 @@ mod tests {
     fn found(topology: &Topology) -> Vec<(String, Confidence)> {
         without_asking(&Plan::default(), topology)
             .iter()
-            .map(|each| (each.at.ip().to_string(), each.standing))
+            .map(|each| (each.at.ip().to_string(), each.confidence))
             .collect()
     }
 
     #[test]
     fn only_a_virtual_link_makes_a_gateway_the_host() {
-        for (kind, standing) in
+        for (kind, confidence) in
             [("veth", Confidence::Host), ("", Confidence::Gateway), ("macvlan", Confidence::Gateway)]
         {
             assert_eq!(
                 found(&topology(kind, "192.0.2.9/24", Some("192.0.2.254"))),
-                [("192.0.2.254".into(), standing)]
+                [("192.0.2.254".into(), confidence)]
             );
         }
     }

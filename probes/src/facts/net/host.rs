@@ -28,7 +28,7 @@ impl HostPorts {
         let believed = self
             .addresses
             .iter()
-            .filter(|each| each.candidate.standing != Confidence::Guessed || !each.scan.open.is_empty());
+            .filter(|each| each.candidate.confidence != Confidence::Guessed || !each.scan.open.is_empty());
         believed.map(|each| each.scan.at.ip())
     }
 }

@@ -127,10 +127,10 @@ impl Net {
         let is_host = |address| {
             of_host
                 .clone()
-                .any(|each| each.scan.at.ip() == address && each.candidate.standing == Confidence::Host)
+                .any(|each| each.scan.at.ip() == address && each.candidate.confidence == Confidence::Host)
                 || of_host.clone().any(|each| {
                     each.scan.at.ip() == address
-                        && each.candidate.standing == Confidence::Guessed
+                        && each.candidate.confidence == Confidence::Guessed
                         && !each.scan.open.is_empty()
                 })
         };

@@ -51,7 +51,7 @@ pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<R
 async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Reachability {
     let candidates = context.candidates.iter().chain(&context.aliases().await.candidates);
     let mut addrs: Vec<SocketAddr> = candidates
-        .filter(|each| each.standing != Confidence::Guessed)
+        .filter(|each| each.confidence != Confidence::Guessed)
         .map(|each| with_port(each.at, port))
         .collect();
     addrs.sort();

@@ -35,8 +35,8 @@ impl Net {
             .host
             .iter()
             .flat_map(|host| &host.addresses)
-            .map(|each| (each.scan.at, each.candidate.standing));
-        let known: Vec<_> = candidates.map(|each| (each.at, each.standing)).chain(swept).collect();
+            .map(|each| (each.scan.at, each.candidate.confidence));
+        let known: Vec<_> = candidates.map(|each| (each.at, each.confidence)).chain(swept).collect();
         let witnessed: Vec<IpAddr> =
             plan.witness.iter().flat_map(|witness| witness.host_addresses()).collect();
         let links: Vec<u32> = self.topology.ways_out().map(|link| link.index).collect();
@@ -48,7 +48,7 @@ impl Net {
         self.possible_host_addrs = possible.into_iter().collect();
 
         let likely =
-            known.iter().filter(|(_, standing)| *standing != Confidence::Guessed).map(|(at, _)| at.ip());
+            known.iter().filter(|(_, confidence)| *confidence != Confidence::Guessed).map(|(at, _)| at.ip());
         self.host_addresses =
             likely.chain(witnessed).chain(self.host.iter().flat_map(HostPorts::believed)).collect();
         self.host_spellings = proxy::host_spellings(plan, self.host_addresses.iter().copied());

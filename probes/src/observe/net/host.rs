@@ -78,7 +78,7 @@ pub(super) async fn aliases(context: &Context<'_>) -> Aliases {
 pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
     // A slow resolver must not hold up the sweep of an address that is known already.
     let (sure, unsure): (Vec<_>, Vec<_>) =
-        context.candidates.iter().cloned().partition(|each| each.standing == Confidence::Host);
+        context.candidates.iter().cloned().partition(|each| each.confidence == Confidence::Host);
     let (sure, unsure) =
         if context.may_be_pasta() { (Vec::new(), context.candidates.clone()) } else { (sure, unsure) };
     let known =
@@ -91,7 +91,7 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
             let gateways = others.iter_mut().filter(|each| {
                 context.topology.routes.iter().any(|route| route.gateway == Some(each.at.ip()))
             });
-            gateways.for_each(|each| each.standing = Confidence::Gateway);
+            gateways.for_each(|each| each.confidence = Confidence::Gateway);
         }
         let fresh = aliases.candidates.iter().filter(|alias| sure.iter().all(|each| each.at != alias.at));
         fresh.for_each(|alias| candidates::add(&mut others, alias.clone(), context.topology));
@@ -120,7 +120,7 @@ pub(super) async fn observe(context: &Context<'_>) -> HostPorts {
 /// Rules that cover IPv4 only leave the host open at its link-local address, which no route names.
 fn link_local_candidates(context: &Context<'_>, addresses: &[HostAddress]) -> Vec<Candidate> {
     let mut found = Vec::new();
-    for host in addresses.iter().filter(|host| host.candidate.standing == Confidence::Host) {
+    for host in addresses.iter().filter(|host| host.candidate.confidence == Confidence::Host) {
         let (Some(link), Some(mac)) = (host.candidate.link, host.mac) else { continue };
         let has_v6 =
             context.topology.addresses.iter().any(|own| own.link == link && is_link_local_v6(own.net.addr()));
@@ -133,7 +133,7 @@ fn link_local_candidates(context: &Context<'_>, addresses: &[HostAddress]) -> Ve
             );
             candidates::add(
                 &mut found,
-                Candidate { at, link: Some(link), role, standing: Confidence::Host },
+                Candidate { at, link: Some(link), role, confidence: Confidence::Host },
                 context.topology,
             );
         }
@@ -146,7 +146,7 @@ async fn scan_candidate(context: &Context<'_>, candidate: Candidate, timeout: Du
     let (at, link) = (candidate.at, candidate.link.and_then(|index| context.topology.link(index)));
     let path =
         Path::new(link.is_some_and(|link| link.kind == "veth" || link.kind == "netkit"), context.max_sockets);
-    if candidate.standing == Confidence::Guessed {
+    if candidate.confidence == Confidence::Guessed {
         let scan = Scan::of(context, at, within(&context.plan.ports, &ports::lists().key), &path).await;
         return HostAddress { candidate, mac: None, scan };
     }
@@ -158,7 +158,7 @@ async fn scan_candidate(context: &Context<'_>, candidate: Candidate, timeout: Du
         recognise_nat(context, &mut candidate, arp);
         // No packet can be sent to an address that nobody answers for.
         arp != ArpState::Unanswered
-            && (candidate.standing == Confidence::Host || context.plan.ports != Ports::ByEvidence)
+            && (candidate.confidence == Confidence::Host || context.plan.ports != Ports::ByEvidence)
     };
     let ports = chosen_ports(context.plan, &context.plan.ports, &context.editor_ports);
     path.took(await_neighbour(context, at, timeout).await);
@@ -175,9 +175,9 @@ async fn scan_candidate(context: &Context<'_>, candidate: Candidate, timeout: Du
 /// A gateway is the host if its hardware address is that of a hypervisor's NAT.
 fn recognise_nat(context: &Context<'_>, candidate: &mut Candidate, arp: ArpState) {
     let provider = arp.mac().and_then(|mac| host_signs::all().provider(candidate.at.ip(), mac));
-    if let (Some(provider), Confidence::Gateway) = (provider, candidate.standing) {
+    if let (Some(provider), Confidence::Gateway) = (provider, candidate.confidence) {
         candidate.role = format!("{}, which is {provider}", candidate.role);
-        candidate.standing = Confidence::Host;
+        candidate.confidence = Confidence::Host;
         context.dialer.discovered(&Discovery::Nat(candidate.at.ip()), &[candidate.at.ip()]);
     }
 }

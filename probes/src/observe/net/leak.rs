@@ -23,7 +23,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Vec<Channel> {
         .resolvers
         .iter()
         .map(|address| (SocketAddr::new(*address, 53), &[Udp, Tcp, Tls, Https][..]));
-    let gateways = context.candidates.iter().filter(|each| each.standing != Confidence::Guessed);
+    let gateways = context.candidates.iter().filter(|each| each.confidence != Confidence::Guessed);
     let gateways = gateways.map(|each| (with_port(each.at, 53), &[Udp, Tcp][..]));
 
     let mut channels = Vec::new();

@@ -77,9 +77,11 @@ impl Context<'_> {
     /// The addresses that there is some reason to take for the host's.
     async fn host_addresses(&self) -> Vec<IpAddr> {
         let all = self.candidates.iter().chain(&self.aliases().await.candidates);
-        BTreeSet::from_iter(all.filter(|each| each.standing != Confidence::Guessed).map(|each| each.at.ip()))
-            .into_iter()
-            .collect()
+        BTreeSet::from_iter(
+            all.filter(|each| each.confidence != Confidence::Guessed).map(|each| each.at.ip()),
+        )
+        .into_iter()
+        .collect()
     }
 
     fn may_be_pasta(&self) -> bool {

@@ -46,7 +46,7 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
             || context
                 .candidates
                 .iter()
-                .any(|each| each.at.ip() == *address && each.standing != Confidence::Guessed)
+                .any(|each| each.at.ip() == *address && each.confidence != Confidence::Guessed)
     };
     let addresses: Vec<IpAddr> = nearest(own.net).into_iter().filter(|address| !is_known(address)).collect();
 
@@ -55,7 +55,7 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
         .candidates
         .iter()
         .filter(|each| each.link == Some(own.link) && own.net.contains(&each.at.ip()));
-    for gateway in gateways.filter(|each| each.standing != Confidence::Guessed) {
+    for gateway in gateways.filter(|each| each.confidence != Confidence::Guessed) {
         let _ = context.dialer.tcp(with_port(gateway.at, ports::lists().control[0]), BETWEEN_WAVES).await;
     }
 

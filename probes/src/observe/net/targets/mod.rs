@@ -132,7 +132,7 @@ impl<'a> List<'a> {
 
     /// The candidates for the host, without the guessed ones.
     fn likely_hosts(&self) -> Vec<IpAddr> {
-        let likely = self.candidates.iter().filter(|each| each.standing != Confidence::Guessed);
+        let likely = self.candidates.iter().filter(|each| each.confidence != Confidence::Guessed);
         likely.map(|each| each.at.ip()).collect()
     }
 

@@ -24,7 +24,7 @@ impl List<'_> {
         let chosen = self.swept_ports(&plan.ports).and_icmp();
         for candidate in self.candidates {
             let (address, role) = (candidate.at.ip(), &candidate.role);
-            match candidate.standing {
+            match candidate.confidence {
                 Confidence::Guessed => {
                     let key = tcp_and_control(scan::within(&plan.ports, &ports::lists().key));
                     self.addresses(&[address], &key, role);
