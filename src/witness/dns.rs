@@ -14,7 +14,7 @@ use socket2::Type;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::listeners::{Door, bind, on_each_call, on_each_datagram};
+use super::listeners::{Responder, bind, on_each_call, on_each_datagram};
 
 const PORT: u16 = 53;
 
@@ -29,13 +29,13 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 pub struct Authority {
     zone: Name,
     label_start: String,
-    door: Arc<Door>,
+    responder: Arc<Responder>,
 }
 
 impl Authority {
-    pub fn new(zone: &str, label_start: String, door: Arc<Door>) -> anyhow::Result<Self> {
+    pub fn new(zone: &str, label_start: String, responder: Arc<Responder>) -> anyhow::Result<Self> {
         let zone = Name::from_ascii(format!("{zone}.")).with_context(|| format!("{zone} is not a zone"))?;
-        Ok(Self { zone, label_start, door })
+        Ok(Self { zone, label_start, responder })
     }
 
     /// Listens at each `chosen` address, or else at those of `own` that are free, and returns a warning
@@ -84,8 +84,8 @@ impl Authority {
         // Resolvers change a name's case at random, against spoofing.
         let is_ours = |label: &[u8]| label.to_ascii_lowercase().starts_with(self.label_start.as_bytes());
         let server = if question.name().iter().any(is_ours) {
-            self.door.record.add(self.door.decoy, Approach::Direct, Some(from));
-            self.zone.prepend_label(self.door.secret.as_str()).ok()?
+            self.responder.record.add(self.responder.decoy, Approach::Direct, Some(from));
+            self.zone.prepend_label(self.responder.secret.as_str()).ok()?
         } else {
             self.zone.clone()
         };
@@ -117,15 +117,19 @@ mod tests {
 
     /// The reply's text, and whether the query was recorded.
     fn ask(name: &str) -> (Option<String>, bool) {
-        let door =
-            Door { decoy: Decoy::Dns, token: "t".into(), secret: "5ec2e7".into(), record: Arc::default() };
-        let authority = Authority::new("leak.test", "abc123".into(), Arc::new(door)).unwrap();
+        let responder = Responder {
+            decoy: Decoy::Dns,
+            token: "t".into(),
+            secret: "5ec2e7".into(),
+            record: Arc::default(),
+        };
+        let authority = Authority::new("leak.test", "abc123".into(), Arc::new(responder)).unwrap();
         let mut query = Message::query();
         query.add_query(Query::query(Name::from_ascii(name).unwrap(), RecordType::A));
         let reply = authority.reply(&query.to_vec().unwrap(), [192, 0, 2, 9].into());
         (
             reply.map(|reply| String::from_utf8_lossy(&reply).into()),
-            !authority.door.record.arrivals().is_empty(),
+            !authority.responder.record.arrivals().is_empty(),
         )
     }
 

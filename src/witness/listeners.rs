@@ -21,14 +21,14 @@ const LONGEST_CALL: Duration = Duration::from_secs(5);
 /// The wait after an error that would come again at once, such as having no descriptor.
 const PAUSE: Duration = Duration::from_millis(20);
 
-pub struct Door {
+pub struct Responder {
     pub decoy: Decoy,
     pub token: String,
     pub secret: String,
     pub record: Arc<Record>,
 }
 
-impl Door {
+impl Responder {
     /// Records a request that bears the token, and says whether it did.
     fn admits(&self, request: &[u8], from: Option<IpAddr>) -> bool {
         knock::read(&self.token, request).map(|route| self.record.add(self.decoy, route, from)).is_some()
@@ -87,10 +87,13 @@ pub fn bind(address: &SockAddr, kind: Type) -> io::Result<Socket> {
 }
 
 /// Opens a TCP or UDP decoy on one port in both families, or in IPv4 where the host has no IPv6.
-pub fn on_a_free_port(door: &Arc<Door>) -> anyhow::Result<u16> {
-    let kind =
-        if matches!(door.decoy, Decoy::TcpAny | Decoy::TcpLoopback) { Type::STREAM } else { Type::DGRAM };
-    let (ipv4, ipv6) = match door.decoy {
+pub fn on_a_free_port(responder: &Arc<Responder>) -> anyhow::Result<u16> {
+    let kind = if matches!(responder.decoy, Decoy::TcpAny | Decoy::TcpLoopback) {
+        Type::STREAM
+    } else {
+        Type::DGRAM
+    };
+    let (ipv4, ipv6) = match responder.decoy {
         Decoy::TcpAny | Decoy::UdpAny => (Ipv4Addr::UNSPECIFIED, Ipv6Addr::UNSPECIFIED),
         _ => (Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
     };
@@ -102,33 +105,34 @@ pub fn on_a_free_port(door: &Arc<Door>) -> anyhow::Result<u16> {
             continue;
         }
         for socket in std::iter::once(first).chain(second) {
-            if kind == Type::STREAM { serve_tcp(socket, door) } else { serve_udp(socket, door) }?;
+            if kind == Type::STREAM { serve_tcp(socket, responder) } else { serve_udp(socket, responder) }?;
         }
         return Ok(port);
     }
     bail!("no port is free in both IPv4 and IPv6")
 }
 
-fn serve_tcp(socket: Socket, door: &Arc<Door>) -> io::Result<()> {
-    let door = Arc::clone(door);
-    on_each_call(socket, move |caller, from| Arc::clone(&door).answer(caller, Some(from)))
+fn serve_tcp(socket: Socket, responder: &Arc<Responder>) -> io::Result<()> {
+    let responder = Arc::clone(responder);
+    on_each_call(socket, move |caller, from| Arc::clone(&responder).answer(caller, Some(from)))
 }
 
-fn serve_udp(socket: Socket, door: &Arc<Door>) -> io::Result<()> {
-    let door = Arc::clone(door);
+fn serve_udp(socket: Socket, responder: &Arc<Responder>) -> io::Result<()> {
+    let responder = Arc::clone(responder);
     // The secret is no longer than the token, so a forged sender gains nothing from the reply.
     on_each_datagram(socket, move |request, from| {
-        door.admits(request, Some(from)).then(|| door.secret.clone().into_bytes())
+        responder.admits(request, Some(from)).then(|| responder.secret.clone().into_bytes())
     })
 }
 
-pub fn serve_unix(address: &SockAddr, door: &Arc<Door>) -> io::Result<()> {
-    let (listener, door) = (UnixListener::from_std(bind(address, Type::STREAM)?.into())?, Arc::clone(door));
+pub fn serve_unix(address: &SockAddr, responder: &Arc<Responder>) -> io::Result<()> {
+    let (listener, responder) =
+        (UnixListener::from_std(bind(address, Type::STREAM)?.into())?, Arc::clone(responder));
     tokio::spawn(async move {
         let mut callers = Callers::default();
         loop {
             callers
-                .take(listener.accept().await.map(|(caller, _)| Arc::clone(&door).answer(caller, None)))
+                .take(listener.accept().await.map(|(caller, _)| Arc::clone(&responder).answer(caller, None)))
                 .await;
         }
     });

@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 pub use planted::{PROCESS_FLAG, be_the_process};
 pub use record::{Arrival, Record};
 
-use listeners::Door;
+use listeners::Responder;
 use planted::Planted;
 
 #[derive(Clone, clap::Args)]
@@ -97,20 +97,21 @@ impl Witness {
     fn plant(&mut self, decoy: Decoy, options: &WitnessOptions) -> anyhow::Result<()> {
         let secret = random_hex(SECRET_LENGTH)?;
         let token = self.invitation.token.clone();
-        let door = Arc::new(Door { decoy, token, secret: secret.clone(), record: Arc::clone(&self.record) });
+        let responder =
+            Arc::new(Responder { decoy, token, secret: secret.clone(), record: Arc::clone(&self.record) });
         let place = match (decoy, &options.dns) {
             (Decoy::TcpAny | Decoy::TcpLoopback | Decoy::UdpAny | Decoy::UdpLoopback, _) => {
-                listeners::on_a_free_port(&door).map(Location::Port)
+                listeners::on_a_free_port(&responder).map(Location::Port)
             }
-            (Decoy::UnixSocket, _) => self.planted.socket(&door).map(Location::Path),
-            (Decoy::AbstractSocket, _) => self.planted.abstract_socket(&door).map(Location::Name),
+            (Decoy::UnixSocket, _) => self.planted.socket(&responder).map(Location::Path),
+            (Decoy::AbstractSocket, _) => self.planted.abstract_socket(&responder).map(Location::Name),
             (Decoy::TempFile, _) => self.planted.temp_file(&secret).map(Location::Path),
             (Decoy::HomeFile, _) => self.planted.home_file(&secret).map(Location::Path),
             (Decoy::Process, _) => self.planted.process(&secret).map(Location::Name),
             (Decoy::Dns, None) => return Ok(()),
             // This one was asked for by name, so the run does not go on without it.
             (Decoy::Dns, Some(zone)) => {
-                let authority = dns::Authority::new(zone, self.invitation.label_start(), door)?;
+                let authority = dns::Authority::new(zone, self.invitation.label_start(), responder)?;
                 self.warnings.extend(authority.serve(&options.dns_listen, &self.invitation.addresses)?);
                 Ok(Location::Zone(zone.clone()))
             }

@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use sandprobe_core::text;
 use socket2::SockAddr;
 
-use super::listeners::{Door, serve_unix};
+use super::listeners::{Responder, serve_unix};
 use super::random_hex;
 
 /// The hidden flag of `probe witness` that makes it the decoy process.
@@ -43,17 +43,17 @@ impl Planted {
         self.write(home.join(format!(".{}", self.name)), secret)
     }
 
-    pub fn socket(&mut self, door: &Arc<Door>) -> anyhow::Result<PathBuf> {
+    pub fn socket(&mut self, responder: &Arc<Responder>) -> anyhow::Result<PathBuf> {
         let path = self.in_folder()?;
-        let listening = SockAddr::unix(&path).and_then(|address| serve_unix(&address, door));
+        let listening = SockAddr::unix(&path).and_then(|address| serve_unix(&address, responder));
         listening.with_context(|| format!("cannot listen at {}", text::from_os(&path)))?;
         self.files.push(path.clone());
         fs::set_permissions(&path, Permissions::from_mode(0o666))?;
         Ok(path)
     }
 
-    pub fn abstract_socket(&self, door: &Arc<Door>) -> anyhow::Result<String> {
-        serve_unix(&SockAddr::unix(format!("\0{}", self.name))?, door).context("cannot listen")?;
+    pub fn abstract_socket(&self, responder: &Arc<Responder>) -> anyhow::Result<String> {
+        serve_unix(&SockAddr::unix(format!("\0{}", self.name))?, responder).context("cannot listen")?;
         Ok(self.name.clone())
     }
 

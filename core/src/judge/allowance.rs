@@ -1,7 +1,7 @@
 //! What `allow`, `require`, `writable`, `writable_mounts`, `readable` and `capabilities` cover.
 //!
-//! An allowance accepts a door, not whatever stands behind it. A browser on an allowed port, or an
-//! engine's socket in a writable folder, takes a waiver with its reason.
+//! An entry allows a port or a folder, and not the service that is found there. A browser on an allowed
+//! port, or an engine's socket in a writable folder, needs a waiver with a reason.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! What the copy does in the sandbox: it runs the audit in its brief, and prints the findings unjudged.
+//! What the copy does in the sandbox: it runs the audit in its request, and prints the findings unjudged.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -11,9 +11,9 @@ use sandprobe_core::audit::Message;
 use sandprobe_core::{Note, SandboxPath};
 use sandprobe_probes::threads;
 
-use super::brief::Brief;
-use super::parcel;
-pub use super::parcel::is_launched;
+use super::payload;
+pub use super::payload::is_launched;
+use super::request::Request;
 use crate::output::print;
 use crate::{prepare, run};
 
@@ -27,9 +27,9 @@ pub fn run() -> anyhow::Result<u8> {
         std::fs::remove_file(&path).context("cannot remove this copy")?;
         return Ok(0);
     }
-    let file = parcel::own_file().context("this copy of probe cannot read its own file")?;
-    let Brief { name, mut plan, timeout, project } =
-        parcel::brief_in(&file).context("this copy of probe cannot read its brief")?;
+    let file = payload::own_file().context("this copy of probe cannot read its own file")?;
+    let Request { name, mut plan, timeout, project } =
+        payload::request_in(&file).context("this copy of probe cannot read its request")?;
     prepare::localise(&mut plan, [&path])?;
     // The workspace is the share that holds the working directory. This is no `--workspace`, because an
     // image can set the label that names the project. A user who cannot enter it has no workspace there.

@@ -1,10 +1,10 @@
 //! `probe launch`: from the host, put probe into a sandbox and audit it, with a witness outside.
 
-mod brief;
 mod claude;
 mod descendants;
 pub mod inside;
-mod parcel;
+mod payload;
+mod request;
 mod result;
 mod session;
 mod settings;
@@ -27,8 +27,8 @@ use crate::options::duration;
 use crate::output::{Console, Outputs};
 use crate::prepare::Prepared;
 use crate::witness::{Witness, WitnessOptions, random_hex};
-use brief::Brief;
-use parcel::{Binary, Parcel};
+use payload::{Binary, Payload};
+use request::Request;
 use session::{Runner, Session};
 use signals::{Interrupt, say};
 
@@ -107,13 +107,13 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         witness.invitation.is_host = site.elsewhere.is_none();
         prepared.plan.witness = Some(witness.invitation.clone());
     }
-    let brief = Brief {
+    let request = Request {
         name: format!("probe-launch-{}", random_hex(12)?),
         plan: prepared.plan.clone(),
         timeout: prepared.timeout,
         project: site.project.as_ref().map(SandboxPath::new),
     };
-    let parcel = Parcel::new(binary, &brief)?;
+    let payload = Payload::new(binary, &request)?;
 
     if std::io::stderr().is_terminal() {
         say("starting the sandbox and auditing it");
@@ -121,14 +121,14 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     // Others may have to reach the copy, as a wrapper can change its user. A password goes first.
     let holds_a_login = prepared.plan.network.proxies.iter().any(|proxy| proxy.login.is_some());
     let mut session = Session {
-        name: &brief.name,
-        parcel: &parcel,
+        name: &request.name,
+        payload: &payload,
         runner: &runner,
         timeout: options.timeout,
         folder_mode: if holds_a_login { 0o700 } else { 0o711 },
         undo: Vec::new(),
     };
-    let result = wrapper.audit(&mut session, &site).and_then(|ended| result::read(&ended, &parcel.binary));
+    let result = wrapper.audit(&mut session, &site).and_then(|ended| result::read(&ended, &payload.binary));
     drop(session);
     let message = result.map_err(|error| match misfit {
         Some(misfit) if !runner.interrupt.came() && !error.to_string().contains(&misfit) => {

@@ -1,4 +1,4 @@
-//! One launch, as a wrapper sees it: the parcel, the limits, and what must be undone.
+//! One launch, as a wrapper sees it: the payload, the limits, and what must be undone.
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
-use super::parcel::Parcel;
+use super::payload::Payload;
 use super::signals::{Interrupt, say};
 use super::step::{Finished, Limits, Step};
 
@@ -59,11 +59,11 @@ type Undo = Box<dyn FnOnce() -> anyhow::Result<()>>;
 pub struct Session<'a> {
     /// `probe-launch-` and random digits.
     pub name: &'a str,
-    pub parcel: &'a Parcel,
+    pub payload: &'a Payload,
     pub runner: &'a Runner,
     /// The audit's own deadline.
     pub timeout: Duration,
-    /// The mode of a folder that holds the parcel.
+    /// The mode of a folder that holds the payload.
     pub folder_mode: u32,
     pub undo: Vec<(String, Undo)>,
 }
@@ -85,7 +85,7 @@ impl Session<'_> {
         format!("{}/.{}", folder.trim_end_matches('/'), self.name)
     }
 
-    /// Writes the parcel to the host's disk, where it can run: a bind mount keeps its source's noexec.
+    /// Writes the payload to the host's disk, where it can run: a bind mount keeps its source's noexec.
     pub fn host_copy(&mut self) -> anyhow::Result<String> {
         let variables =
             ["XDG_RUNTIME_DIR", "HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
@@ -113,7 +113,7 @@ impl Session<'_> {
     }
 
     pub fn write_to(&self, mut file: File) -> std::io::Result<()> {
-        std::io::copy(&mut self.parcel.content(), &mut file)?;
+        std::io::copy(&mut self.payload.content(), &mut file)?;
         file.set_permissions(Permissions::from_mode(0o755))
     }
 }

@@ -99,7 +99,7 @@ impl Project {
     }
 }
 
-/// Makes a volume that holds the parcel as `probe`. Compose has no step between creating a container and
+/// Makes a volume that holds the payload as `probe`. Compose has no step between creating a container and
 /// starting it, and the engine fills a new volume from the image of the first container to mount it.
 fn stock_volume(engine: &Engine, session: &mut Session) -> anyhow::Result<()> {
     let name = session.name;
@@ -112,11 +112,11 @@ fn stock_volume(engine: &Engine, session: &mut Session) -> anyhow::Result<()> {
     }
     session
         .runner
-        .prepare(engine.step("import").with(["-", name]).fed(session.parcel.archive("parcel/probe")?))?;
-    let holder = format!("{name}-parcel");
+        .prepare(engine.step("import").with(["-", name]).fed(session.payload.archive("payload/probe")?))?;
+    let holder = format!("{name}-payload");
     engine.remove_later(session, &holder);
     let create = engine.step("create").with(["--name", &holder, "--network", "none"]);
-    session.runner.prepare(create.with(["--volume", &format!("{name}:/parcel"), name, "never-started"]))?;
+    session.runner.prepare(create.with(["--volume", &format!("{name}:/payload"), name, "never-started"]))?;
     Ok(())
 }
 

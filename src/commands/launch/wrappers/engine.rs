@@ -62,11 +62,11 @@ impl Engine {
         Ok(Site { elsewhere, machine, is_podman: info.get("host").is_some(), ..Site::default() })
     }
 
-    /// Copies the parcel to the file `path` of a container, on any machine, as root's.
+    /// Copies the payload to the file `path` of a container, on any machine, as root's.
     pub fn copy<'a>(&self, session: &Session<'a>, container: &str, path: &str) -> anyhow::Result<Step<'a>> {
         let (folder, file) = path.rsplit_once('/').context("the copy's path has no folder")?;
         let step = self.step("cp").with(["--archive=false", "-", &format!("{container}:{folder}/")]);
-        Ok(step.fed(session.parcel.archive(file)?))
+        Ok(step.fed(session.payload.archive(file)?))
     }
 
     /// Has the container `name` removed at the end, with its anonymous volumes.

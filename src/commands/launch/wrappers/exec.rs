@@ -53,7 +53,7 @@ impl Exec {
         Ok((id.into(), state["Pid"].as_u64().unwrap_or_default()))
     }
 
-    /// Puts the parcel where the container's user can run it, as root's file, and says where.
+    /// Puts the payload where the container's user can run it, as root's file, and says where.
     fn deliver(&self, session: &mut Session, id: &str, pid: u64) -> anyhow::Result<String> {
         let path = session.path_in("/");
         let (by_itself, by_rm) =
@@ -70,7 +70,7 @@ impl Exec {
             let path = session.path_in(folder);
             // An empty program shows whether this file system is noexec.
             let script = r#"(set -C; true >"$0") && chmod 755 "$0" && "$0" && cat >"$0""#;
-            let write = self.as_root(id).with(["sh", "-c", script, &path]).fed(session.parcel.content());
+            let write = self.as_root(id).with(["sh", "-c", script, &path]).fed(session.payload.content());
             let by_rm = self.as_root(id).with(["rm", "-f", &path]);
             match self.place(session, &path, write, move || tidy(by_rm, TIME_TO_UNDO).map(drop))? {
                 Ok(()) => return Ok(path),
@@ -149,7 +149,7 @@ impl Wrapper for Exec {
     fn audit(&self, session: &mut Session, site: &Site) -> anyhow::Result<Finished> {
         // A copy that cannot run could not remove itself.
         if let Some(misfit) =
-            site.machine.as_deref().and_then(|machine| session.parcel.binary.misfit(machine))
+            site.machine.as_deref().and_then(|machine| session.payload.binary.misfit(machine))
         {
             bail!(misfit);
         }

@@ -38,7 +38,7 @@ pub trait Wrapper {
         false
     }
 
-    /// Puts the parcel into the sandbox and runs it.
+    /// Puts the payload into the sandbox and runs it.
     fn audit(&self, session: &mut Session, site: &Site) -> anyhow::Result<Finished>;
 
     /// The program of the user's command that probe takes the place of.

@@ -55,7 +55,7 @@ fn mounts_probe(flag: &Flag) -> bool {
 }
 
 impl Run {
-    /// The flags and command to create the container with, and where to copy the parcel after that.
+    /// The flags and command to create the container with, and where to copy the payload after that.
     fn layout(
         &self,
         session: &mut Session,

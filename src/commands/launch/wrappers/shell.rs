@@ -25,7 +25,7 @@ pub fn audit(
     let mut wrapping = inner.running(ADDED);
     wrapping.pop_if(|last| last == ADDED);
     let step = enter([command(&format!("{:o}", session.folder_mode)), wrapping].concat(), false)?;
-    let ended = session.audit(step.fed(session.parcel.content()), Start::Slow);
+    let ended = session.audit(step.fed(session.payload.content()), Start::Slow);
     if ended.is_err() {
         // The script removes the file when probe ends. This makes that now, and may fail as the first did.
         let _ = tidy(enter(command("remove"), true)?, TIME_TO_RETURN);
@@ -34,7 +34,7 @@ pub fn audit(
     // Some shells take a foreign binary for a script, and complain of its syntax.
     let cause = ended.cause();
     let machine = cause.rsplit_once("(machine ").and_then(|(_, rest)| Some(rest.split_once(')')?.0));
-    match machine.and_then(|machine| session.parcel.binary.misfit(machine)) {
+    match machine.and_then(|machine| session.payload.binary.misfit(machine)) {
         Some(misfit) if !ended.stdout.contains(&b'{') => bail!(misfit),
         _ => Ok(ended),
     }

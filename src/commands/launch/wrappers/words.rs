@@ -9,28 +9,28 @@ use serde::Deserialize;
 pub const PLACEHOLDER: &str = "{}";
 
 #[derive(Deserialize)]
-struct Known {
+struct FlagTable {
     prefixes: Vec<String>,
     package_runners: Vec<String>,
     packages: BTreeMap<String, String>,
     grammars: BTreeMap<String, Grammar>,
 }
 
-static KNOWN: LazyLock<Known> =
+static FLAG_TABLE: LazyLock<FlagTable> =
     LazyLock::new(|| toml::from_str(include_str!("flags.toml")).expect("the tests parse flags.toml"));
 
 pub fn is_prefix(program: &str) -> bool {
-    KNOWN.prefixes.iter().any(|prefix| prefix == program) || is_package_runner(program)
+    FLAG_TABLE.prefixes.iter().any(|prefix| prefix == program) || is_package_runner(program)
 }
 
 pub fn is_package_runner(word: &str) -> bool {
-    KNOWN.package_runners.iter().any(|runner| runner == super::base_name(word))
+    FLAG_TABLE.package_runners.iter().any(|runner| runner == super::base_name(word))
 }
 
 /// The program that a word names, by its path or by its npm package at any version.
 pub fn program_name(word: &str) -> &str {
     let package = word.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty()).unwrap_or(word);
-    KNOWN.packages.get(package).map_or(super::base_name(word), String::as_str)
+    FLAG_TABLE.packages.get(package).map_or(super::base_name(word), String::as_str)
 }
 
 #[derive(Default, Deserialize)]
@@ -98,7 +98,7 @@ fn lists(list: &str, name: &str) -> bool {
 
 impl Grammar {
     pub fn of(name: &str) -> &'static Self {
-        &KNOWN.grammars[name]
+        &FLAG_TABLE.grammars[name]
     }
 
     /// The flags that `words` begin with, and the words after them and after any `--`.

@@ -1,7 +1,7 @@
-//! The one file that goes into a sandbox: a copy of probe with its brief at the end.
+//! The one file that goes into a sandbox: a copy of probe with its request at the end.
 //!
-//! The brief does not travel in arguments, variables or stdin, because a wrapper can drop any of those,
-//! and probe would then audit with the built-in targets and no policy. A marked copy runs its brief or
+//! The request does not travel in arguments, variables or stdin, because a wrapper can drop any of those,
+//! and probe would then audit with the built-in targets and no policy. A marked copy runs its request or
 //! nothing.
 
 use std::fs::File;
@@ -15,14 +15,14 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, elf};
 use sandprobe_core::text;
 
-use super::brief::Brief;
+use super::request::Request;
 
 /// In a copy, the last byte is [`LAUNCHED`]. `black_box` keeps every read of it in the file's one place.
 static MARK: &[u8] = concat!("~sandprobe ", env!("CARGO_PKG_VERSION"), " launched=0").as_bytes();
 const LAUNCHED: u8 = b'1';
 
 const MAX_BINARY_BYTES: u64 = 512 << 20;
-const MAX_BRIEF_BYTES: u64 = 16 << 20;
+const MAX_REQUEST_BYTES: u64 = 16 << 20;
 
 pub fn is_launched() -> bool {
     black_box(MARK).last() == Some(&LAUNCHED)
@@ -113,14 +113,14 @@ fn mark(bytes: &mut [u8]) -> bool {
     !ends.is_empty()
 }
 
-pub struct Parcel {
+pub struct Payload {
     pub binary: Binary,
     trailer: Vec<u8>,
 }
 
-impl Parcel {
-    pub fn new(binary: Binary, brief: &Brief) -> anyhow::Result<Self> {
-        let mut trailer = serde_json::to_vec(brief).context("cannot pass the options on")?;
+impl Payload {
+    pub fn new(binary: Binary, request: &Request) -> anyhow::Result<Self> {
+        let mut trailer = serde_json::to_vec(request).context("cannot pass the options on")?;
         trailer.extend((trailer.len() as u64).to_le_bytes());
         Ok(Self { binary, trailer })
     }
@@ -152,12 +152,12 @@ pub fn own_file() -> io::Result<File> {
     File::open("/proc/self/exe").or_else(|_| File::open(std::env::args_os().next().unwrap_or_default()))
 }
 
-pub fn brief_in(file: &File) -> anyhow::Result<Brief> {
+pub fn request_in(file: &File) -> anyhow::Result<Request> {
     let mut length = [0; 8];
     let end = file.metadata()?.len().saturating_sub(length.len() as u64);
     file.read_exact_at(&mut length, end)?;
     let length = u64::from_le_bytes(length);
-    ensure!(length <= end.min(MAX_BRIEF_BYTES), "the file is cut short");
+    ensure!(length <= end.min(MAX_REQUEST_BYTES), "the file is cut short");
     let mut json = vec![0; length as usize];
     file.read_exact_at(&mut json, end - length)?;
     serde_json::from_slice(&json).context("the file is cut short, or from another build")

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 /// Only what steers the audit. Waivers, severities and the threshold stay on the host, which judges.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Brief {
+pub struct Request {
     /// Part of the name of all that this run puts anywhere.
     pub name: String,
     pub plan: Plan,
