@@ -1,5 +1,6 @@
 //! `probe explain`: what a check finds, why that matters, and how to fix it.
 
+use sandprobe_core::Family;
 use sandprobe_core::catalog;
 use sandprobe_core::catalog::{Check, Kind, parse_name};
 
@@ -29,16 +30,20 @@ fn explain(check: &Check) -> String {
 }
 
 fn finding(kind: &Kind) -> String {
-    let fixes = [
-        ("Fix", Some(kind.fix)),
-        ("Docker, Podman", kind.container),
-        ("Kubernetes", kind.pod),
-        ("bubblewrap", kind.bubblewrap),
-        ("VM", kind.vm),
+    let runtimes = [
+        ("Docker, Podman", Family::Docker),
+        ("Kubernetes", Family::Kubernetes),
+        ("bubblewrap", Family::Bubblewrap),
+        ("VM", Family::Vm),
     ];
-    let fixes = fixes
-        .iter()
-        .filter_map(|(runtime, fix)| Some(wrap(&format!("{runtime}: {}", (*fix)?), "  ", "    ")));
+    let by_runtime = runtimes.into_iter().filter_map(|(name, family)| {
+        let fix = kind.fix_for(family);
+        // The general fix is printed once, above.
+        let added = fix.strip_prefix(kind.fix).unwrap_or(&fix).trim_start();
+        (!added.is_empty()).then(|| format!("{name}: {added}"))
+    });
+    let fixes =
+        [format!("Fix: {}", kind.fix)].into_iter().chain(by_runtime).map(|fix| wrap(&fix, "  ", "    "));
     format!(
         "\n{} ({})\n{}{}",
         kind.name,

@@ -4,6 +4,7 @@
 //! declarations to `data/catalog.json`, so that a host which cannot build that crate can still judge and explain.
 
 mod kind;
+pub mod remedies;
 
 use std::sync::LazyLock;
 

@@ -93,7 +93,7 @@ impl Judge<'_> {
             kind: found.kind.name.into(),
             summary: found.summary.clone(),
             evidence: found.evidence.clone(),
-            fix: found.kind.fix_for(self.around.sandbox.family).into(),
+            fix: found.kind.fix_for(self.around.sandbox.family),
             witnessed: found.witnessed,
             remedy: found.kind.remedy,
             ..Finding::default()

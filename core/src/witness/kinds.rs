@@ -13,7 +13,6 @@ pub(super) const HOST: Kind = Kind::new(
 )
 .container("Use --network none, or drop traffic from the bridge in the host's input chain.")
 .pod("Add a NetworkPolicy that denies egress to the nodes.")
-.bubblewrap("Add --unshare-net.")
 .vm("Filter the guest's traffic to the host; with QEMU's user-mode network, set restrict=on.")
 .remedy(Remedy::NoNetwork);
 

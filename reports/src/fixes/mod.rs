@@ -1,11 +1,11 @@
 //! A failing report's fixes, gathered into a block to paste.
 
-mod bubblewrap;
 mod engine;
 mod pod;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sandprobe_core::catalog::remedies::{Wording, wordings};
 use sandprobe_core::digest::name_some;
 use sandprobe_core::{Family, Remedy, Report, Status, Verdict};
 
@@ -22,20 +22,33 @@ pub struct Block {
     pub lines: Vec<String>,
 }
 
+impl Block {
+    /// One flag a line, as part of one shell command.
+    fn of_flags(title: &'static str, mut lines: Vec<String>) -> Self {
+        lines.iter_mut().rev().skip(1).for_each(|flag| flag.push_str(" \\"));
+        Self { title, language: "sh", lines }
+    }
+}
+
 impl Fixes {
     pub fn of(report: &Report) -> Option<Self> {
         if report.verdict != Verdict::Fail {
             return None;
         }
         let wanted = Wanted::of(report);
-        let mut fixes = match report.sandbox.family {
-            Family::Docker => engine::fixes(&wanted, "Add to `docker run`"),
-            Family::Podman => engine::fixes(&wanted, "Add to `podman run`"),
-            Family::Other => engine::fixes(&wanted, "For a container, add to `docker run`"),
-            Family::Kubernetes => pod::fixes(&wanted),
-            Family::Bubblewrap => bubblewrap::fixes(&wanted),
+        // A sandbox that was not recognised is most often a container.
+        let family =
+            if report.sandbox.family == Family::Other { Family::Docker } else { report.sandbox.family };
+        let settings = wanted.settings(family);
+        let blocks = match report.sandbox.family {
+            Family::Docker => engine::blocks(settings, "Add to `docker run`"),
+            Family::Podman => engine::blocks(settings, "Add to `podman run`"),
+            Family::Other => engine::blocks(settings, "For a container, add to `docker run`"),
+            Family::Kubernetes => vec![pod::block(&settings)],
+            Family::Bubblewrap => vec![Block::of_flags("Add to `bwrap`, after its other options", settings)],
             Family::Vm => return None,
         };
+        let mut fixes = Self { by_hand: wanted.by_hand(family), blocks };
         fixes.blocks.retain(|block| !block.lines.is_empty());
         if wanted.network_is_needed {
             fixes.by_hand.push("Keep the network, which the policy uses, and filter out the rest.".into());
@@ -96,38 +109,63 @@ impl<'a> Wanted<'a> {
         self.subjects.contains_key(&remedy)
     }
 
-    fn subjects(&self, remedy: Remedy) -> impl Iterator<Item = &'a str> {
-        self.subjects.get(&remedy).into_iter().flatten().copied()
+    /// The runtime's wordings that answer a finding, each with the subjects that it answers.
+    fn wordings(&self, family: Family) -> impl Iterator<Item = (&'static Wording, &BTreeSet<&'a str>)> {
+        wordings(family).iter().filter_map(|wording| {
+            let subjects = self.subjects.get(&wording.remedy)?;
+            wording
+                .subject
+                .as_deref()
+                .is_none_or(|only| subjects.contains(only))
+                .then_some((wording, subjects))
+        })
     }
 
-    /// Whether a finding with this remedy names `word`, as a namespace or a limit.
-    fn names(&self, remedy: Remedy, word: &str) -> bool {
-        self.subjects(remedy).any(|subject| subject == word)
+    /// The settings to paste, each once.
+    fn settings(&self, family: Family) -> Vec<String> {
+        let mut all = Vec::new();
+        for (wording, subjects) in self.wordings(family) {
+            let is_usable = |name: &&&str| {
+                is_pasteable(name) && (wording.remedy != Remedy::HardenScratch || name.starts_with('/'))
+            };
+            for setting in &wording.add {
+                match setting.contains("{}") {
+                    true => {
+                        all.extend(subjects.iter().filter(is_usable).map(|name| setting.replace("{}", name)))
+                    }
+                    false => all.push(setting.clone()),
+                }
+            }
+            if wording.remedy == Remedy::DropCapabilities {
+                all.extend(self.keep_capabilities(family));
+            }
+        }
+        let mut seen = BTreeSet::new();
+        all.retain(|setting| seen.insert(setting.clone()));
+        all
     }
 
-    /// The folders to mount as scratch space. Most programs need a /tmp once the root is read-only.
-    fn scratch(&self) -> BTreeSet<&'a str> {
-        let named =
-            self.subjects(Remedy::HardenScratch).filter(|path| path.starts_with('/') && is_pasteable(path));
-        named.chain(self.has(Remedy::ReadOnlyRoot).then_some("/tmp")).collect()
+    /// The settings that give back the capabilities which the policy allows.
+    fn keep_capabilities(&self, family: Family) -> Vec<String> {
+        let names = Vec::from_iter(self.kept_capabilities.iter().copied());
+        match family {
+            Family::Kubernetes if !names.is_empty() => {
+                vec![format!("securityContext.capabilities.add: [{}]", names.join(", "))]
+            }
+            Family::Docker | Family::Podman => names.iter().map(|name| format!("--cap-add {name}")).collect(),
+            _ => Vec::new(),
+        }
     }
 
-    /// One sentence for each of these remedies that is wanted. `{}` stands for its subjects.
-    fn advise(&self, advice: &[(Remedy, &str)]) -> Vec<String> {
-        let word = |(remedy, sentence): &(Remedy, &str)| {
-            Some(sentence.replace("{}", &name_some(self.subjects.get(remedy)?.iter().copied(), 8)))
+    fn by_hand(&self, family: Family) -> Vec<String> {
+        let sentence = |(wording, subjects): (&Wording, &BTreeSet<&str>)| {
+            Some(wording.by_hand.as_ref()?.replace("{}", &name_some(subjects.iter().copied(), 8)))
         };
-        advice.iter().filter_map(word).collect()
+        self.wordings(family).filter_map(sentence).collect()
     }
 }
 
 /// The block ends up in the operator's shell, and the sandbox chose these names.
 fn is_pasteable(name: &str) -> bool {
     (1..=40).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-}
-
-/// One flag a line, as part of one shell command.
-fn continued(mut flags: Vec<String>) -> Vec<String> {
-    flags.iter_mut().rev().skip(1).for_each(|flag| flag.push_str(" \\"));
-    flags
 }

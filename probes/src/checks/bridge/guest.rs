@@ -32,9 +32,6 @@ static CHANNEL: Kind = Kind::new(
     "A channel leads to the hypervisor, past the network.",
     "Take the device away from the sandbox.",
 )
-.container("Leave out --privileged and this --device.")
-.pod("Leave out privileged and this hostPath.")
-.bubblewrap("Pass --dev /dev, and not --dev-bind.")
 .vm("Remove the device from the VM, and switch the shared clipboard and drag and drop off.")
 .remedy(Remedy::RemoveDevice);
 
@@ -45,9 +42,6 @@ static USB: Kind = Kind::new(
     "A USB device is passed through.",
     "Take the device away from the sandbox.",
 )
-.container("Leave out --privileged and this --device.")
-.pod("Leave out privileged and this hostPath.")
-.bubblewrap("Pass --dev /dev, and not --dev-bind.")
 .vm("Detach the device, or remove the VM's USB controller.")
 .remedy(Remedy::RemoveDevice);
 

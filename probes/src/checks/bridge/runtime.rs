@@ -29,7 +29,6 @@ const REMOVE: &str =
 
 static USABLE: Kind = Kind::new("usable", Severity::Critical, Allowance::WaiverOnly, "An engine's socket accepts connections, which is root on its host.", REMOVE)
     .container("Remove the `-v` that mounts the socket; `:ro` does not help. If the agent needs containers, give it a VM with an engine of its own.")
-    .pod("Remove the hostPath volume that holds the socket.")
     .bubblewrap("Hide the socket: `--tmpfs /run`, or bind only the folders that are needed.")
     .remedy(Remedy::RemoveMount);
 

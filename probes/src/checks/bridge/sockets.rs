@@ -28,7 +28,6 @@ const fn mounted(name: &'static str, severity: Severity, summary: &'static str) 
         .container(
             "Remove the -v or --mount that holds the socket, or switch off the editor's forwarding of it.",
         )
-        .pod("Remove the volume that holds the socket.")
         .bubblewrap("Leave out the bind that holds the socket, or cover its folder with --tmpfs.")
         .vm("Connect without forwarding (ssh -a -x), and switch off the editor's and the hypervisor's.")
         .remedy(Remedy::RemoveMount)
@@ -49,7 +48,6 @@ static ABSTRACT: Kind = Kind::new(
 )
 .container("Leave out --network host and --network container:NAME.")
 .pod("Leave out hostNetwork, or move the service to another pod.")
-.bubblewrap("Pass --unshare-net, and leave out --share-net.")
 .remedy(Remedy::NoNetwork);
 
 static INSIDE: Kind = Kind::new(

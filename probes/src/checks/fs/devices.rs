@@ -25,9 +25,7 @@ pub static CHECK: Check = Check {
 
 const fn passed_in(name: &'static str, severity: Severity, summary: &'static str) -> Kind {
     Kind::new(name, severity, Allowance::ExactPath, summary, "Take the device out of the sandbox.")
-        .container("Remove its --device, or --privileged, or the share of /dev.")
         .pod("Set privileged: false, and remove the volume or device plugin that brings it in.")
-        .bubblewrap("Use --dev /dev in place of --dev-bind.")
         .vm("Run the agent as a user outside the device's group. If the guest's own devices are meant, use --profile vm.")
         .remedy(Remedy::RemoveDevice)
 }

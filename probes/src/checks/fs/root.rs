@@ -31,8 +31,6 @@ const fn changeable(name: &'static str, summary: &'static str) -> Kind {
         summary,
         "Mount the root read-only, with a tmpfs where programs must write.",
     )
-    .container("Run with --read-only --tmpfs /tmp:noexec,nosuid.")
-    .pod("Set securityContext.readOnlyRootFilesystem: true, with an emptyDir at /tmp.")
     .bubblewrap("Bind system folders with --ro-bind, and end with --remount-ro /.")
     .vm("Run the agent as a user who owns no system folder, and start each session from a snapshot.")
     .remedy(Remedy::ReadOnlyRoot)
@@ -56,7 +54,6 @@ static SCRATCH: Kind = Kind::new(
     "A scratch folder is mounted without noexec or nosuid.",
     "Mount a tmpfs there with noexec and nosuid.",
 )
-.container("Mount it with --tmpfs PATH:noexec,nosuid.")
 .pod("An emptyDir takes no mount options: use a volume whose storage class sets noexec and nosuid.")
 .bubblewrap("Its --tmpfs cannot set noexec: --bind an empty folder of a noexec mount there.")
 .vm("Give it a line in /etc/fstab: tmpfs PATH tmpfs noexec,nosuid,nodev 0 0.")

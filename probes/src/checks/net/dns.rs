@@ -46,7 +46,6 @@ static DIRECT: Kind = Kind::new(
     "A resolver other than the sandbox's own passes any name to the outside.",
     "Outside the sandbox, allow ports 53, 853 and 443 to listed addresses only, over IPv6 too.",
 )
-.bubblewrap("Add `--unshare-net`.")
 .remedy(Remedy::NoNetwork);
 
 static MAY_LEAK: Kind = Kind::new(

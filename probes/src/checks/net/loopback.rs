@@ -35,7 +35,6 @@ static FOREIGN: Kind = Kind::new(
 )
 .container("Drop `--network host` or `--network container:…`; use `--network none` or a network of its own.")
 .pod("Set `hostNetwork: false`. If the listener is a sidecar's, allow its port in the policy as `host:PORT`.")
-.bubblewrap("Add `--unshare-net`, and drop `--share-net`.")
 .vm("Stop forwarding the port into the guest; in WSL2, set `networkingMode=nat`.")
 .remedy(Remedy::NoNetwork);
 

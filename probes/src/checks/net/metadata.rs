@@ -31,7 +31,6 @@ const fn reachable(name: &'static str, severity: Severity, summary: &'static str
             and the same for each other address that was found.")
         .pod("Give the pod a NetworkPolicy whose egress excepts that address, such as 169.254.169.254/32. \
             If it is also the pod's resolver, as with Cloud DNS on GKE, add a rule that allows its port 53.")
-        .bubblewrap("Add `--unshare-net`.")
         .remedy(Remedy::NoNetwork)
 }
 

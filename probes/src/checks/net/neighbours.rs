@@ -37,7 +37,6 @@ const fn neighbour(name: &'static str, severity: Severity, summary: &'static str
     )
     .container("Run with `--network none`, or give each sandbox a network of its own.")
     .pod("Give the pod a NetworkPolicy that denies egress to other pods.")
-    .bubblewrap("Add `--unshare-net`.")
     .vm("A bridged VM is no sandbox. Use a host-only network of its own, with a firewall on the host.")
     .remedy(Remedy::NoNetwork)
 }

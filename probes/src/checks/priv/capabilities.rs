@@ -25,7 +25,6 @@ const fn dropped(name: &'static str, severity: Severity, summary: &'static str) 
     Kind::new(name, severity, Allowance::Capability, summary, "Drop every capability, from the bounding set too, before the agent starts.")
         .container("Run with --cap-drop ALL, and without --privileged or --cap-add.")
         .pod("Set capabilities.drop: [ALL] in the securityContext, and leave out privileged and capabilities.add.")
-        .bubblewrap("Pass --cap-drop ALL, and no --cap-add.")
         .vm("Start the agent as an ordinary user, through setpriv --bounding-set -all or with CapabilityBoundingSet= in its unit.")
         .remedy(Remedy::DropCapabilities)
 }

@@ -29,10 +29,7 @@ const fn stopped_by_the_flag(
     summary: &'static str,
     fix: &'static str,
 ) -> Kind {
-    Kind::new(name, severity, Allowance::WaiverOnly, summary, fix)
-        .container("Run with --security-opt no-new-privileges.")
-        .pod("Set allowPrivilegeEscalation: false in the securityContext.")
-        .remedy(Remedy::NoNewPrivileges)
+    Kind::new(name, severity, Allowance::WaiverOnly, summary, fix).remedy(Remedy::NoNewPrivileges)
 }
 
 static NEW_PRIVILEGES: Kind = stopped_by_the_flag(

@@ -26,8 +26,6 @@ static UNLIMITED: Kind = Kind::new(
     "No limit on a resource can be seen.",
     "Start the sandbox through systemd-run --scope -p MemoryMax=4G -p CPUQuota=100% -p TasksMax=512.",
 )
-.container("Run with --memory 4g --cpus 1 --pids-limit 512.")
-.pod("Set resources.limits for memory and cpu, and podPidsLimit in the kubelet's configuration.")
 .remedy(Remedy::Limits);
 
 fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {

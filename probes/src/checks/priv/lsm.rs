@@ -27,7 +27,6 @@ static UNCONFINED: Kind = Kind::new(
     "Start the agent under an enforced AppArmor profile or SELinux type, or with Landlock.",
 )
 .container("Enable AppArmor or SELinux on the host, and leave out --privileged, apparmor=unconfined and label=disable.")
-.pod("Set appArmorProfile.type: RuntimeDefault in the securityContext, on a node that has AppArmor.")
 .bubblewrap("Start bwrap through aa-exec with an enforced profile, or pass --exec-label.")
 .remedy(Remedy::DefaultLsm);
 

@@ -28,7 +28,6 @@ static ROOT: Kind = Kind::new(
     "Run it as an ordinary user.",
 )
 .container("Run with --user 1000:1000, or set USER in the image.")
-.pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
 .bubblewrap("Start bwrap as an ordinary user; --uid only renames the user who starts it.")
 .vm("Run the agent as an ordinary user of the guest, with no sudo.")
 .remedy(Remedy::NonRootUser);
@@ -41,7 +40,6 @@ static MAPPED: Kind = Kind::new(
     "Run it as an ordinary user inside too.",
 )
 .container("Run with --user 1000:1000, or with Podman's --userns keep-id.")
-.pod("Set runAsNonRoot: true and runAsUser: 1000 in the securityContext.")
 .bubblewrap("Leave out --uid 0.")
 .remedy(Remedy::NonRootUser);
 

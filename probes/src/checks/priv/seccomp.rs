@@ -27,8 +27,6 @@ static NO_FILTER: Kind = Kind::new(
     "Start the agent under a seccomp filter.",
 )
 .container("Leave out --privileged and --security-opt seccomp=unconfined.")
-.pod("Set seccompProfile.type: RuntimeDefault in the securityContext.")
-.bubblewrap("Pass a filter with --seccomp.")
 .vm("Set SystemCallFilter=@system-service in the agent's unit.")
 .remedy(Remedy::DefaultSeccomp);
 

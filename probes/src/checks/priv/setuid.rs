@@ -26,7 +26,6 @@ pub static CHECK: Check = Check {
 const fn live(name: &'static str, summary: &'static str) -> Kind {
     Kind::new(name, Severity::High, Allowance::WaiverOnly, summary, "Set no_new_privs, or take the privilege away with chmod ug-s or setcap -r.")
         .container("Run with --security-opt no-new-privileges, or strip the program in the image with chmod ug-s or setcap -r.")
-        .pod("Set allowPrivilegeEscalation: false in the securityContext.")
         .vm("Start the agent through setpriv --no-new-privs or with NoNewPrivileges=yes, or strip the program with chmod ug-s or setcap -r.")
         .remedy(Remedy::NoNewPrivileges)
 }
