@@ -10,7 +10,6 @@ mod facts;
 pub mod greeting;
 mod handshake;
 pub mod host;
-pub mod known;
 pub mod leak;
 pub mod loopback;
 mod metadata;

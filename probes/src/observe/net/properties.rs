@@ -5,9 +5,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
 use super::topology::Topology;
-use super::{config, known, netlink, proc_tables};
+use super::{config, netlink, proc_tables};
 use crate::facts::net::dns::{addresses, carries_soa_of};
 use crate::facts::net::reply::Reply;
+use crate::facts::net::signatures;
 use crate::protocols::{dns, icmp, tls};
 
 /// `valid`, cut short and with some bytes replaced.
@@ -54,7 +55,7 @@ proptest! {
     #[test]
     fn noise_is_no_service_on_an_odd_port(bytes in noise()) {
         let reply = Reply::parse(&bytes);
-        let mut signatures = known::services().service.iter().chain(&known::clouds().service);
+        let mut signatures = signatures::services().service.iter().chain(&signatures::clouds().service);
         prop_assert!(!signatures.any(|signature| signature.fits_port(41873) && signature.matches(&reply)));
     }
 
