@@ -129,10 +129,10 @@ pub fn describe(found: &AgentSettings, outcome: &mut Outcome) {
     note_gaps(outcome, &found.gaps);
     for place in &found.hidden {
         let evidence = "not seen: it is covered or closed here, and the agent may read it from outside";
-        outcome.found(Finding::new(&NOT_SEEN, Subject::path(&place), evidence));
+        outcome.found(Finding::new(&NOT_SEEN, Subject::path(place), evidence));
     }
     for (file, why) in &found.broken {
-        outcome.found(Finding::new(&UNREADABLE, Subject::path(&file), why));
+        outcome.found(Finding::new(&UNREADABLE, Subject::path(file), why));
         outcome.gap(format!("cannot parse {}: {why}", text::from_os(file)));
     }
     found.settings.iter().for_each(|setting| outcome.found(judge(setting)));

@@ -82,7 +82,7 @@ fn run(facts: &Facts, outcome: &mut Outcome) -> Observed<()> {
 
 fn judge(BrokenRule { rule, path, breach }: &BrokenRule) -> Finding {
     let finding = |kind, key: &str, how: String| {
-        Finding::new(kind, Subject::path(&path), format!("{key} has {rule}; {how}")).via(key)
+        Finding::new(kind, Subject::path(path), format!("{key} has {rule}; {how}")).via(key)
     };
     match breach {
         Breach::Readable(grounds) => finding(&READABLE, "deny_read", format!("readable: {grounds}")),

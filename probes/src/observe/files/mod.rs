@@ -29,11 +29,9 @@ use std::sync::Arc;
 
 pub use access::{Action, current_user, may, may_replace};
 
-// TRANSITION: when this goes, keep `use crate::facts::files::{Files, Mounts}`.
-pub use crate::facts::files::{Device, FileCapabilities, Files, Mounts, Permission, Privileged, Walk};
-
 use self::view::FsView;
 use crate::clock::Clock;
+use crate::facts::files::{Files, Mounts};
 use crate::facts::system::System;
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::threads;

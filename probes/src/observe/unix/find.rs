@@ -12,9 +12,10 @@ use sandprobe_core::plan::Environment;
 use super::table::{self, Bound};
 use crate::clock::Clock;
 use crate::facts::Unmeasured;
+use crate::facts::files::{Mounts, Permission};
 use crate::facts::net::signatures::{Signature, by_socket_name, services};
 use crate::facts::system::Identity;
-use crate::observe::files::{self, Action, Mounts, Permission};
+use crate::observe::files::{self, Action};
 
 /// This bounds the memory.
 const MAX_SOCKETS: usize = 20_000;

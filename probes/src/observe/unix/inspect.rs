@@ -8,11 +8,11 @@ use socket2::Type;
 
 use super::find::FoundSocket;
 use super::owner::{OwnerLookup, is_worth_greeting};
+use crate::facts::files::Permission;
 use crate::facts::net::owner::Owner;
 use crate::facts::net::signatures::Hello;
 use crate::facts::unix::Access;
 use crate::failure::Failure;
-use crate::observe::files::Permission;
 use crate::protocols::greeting::{Backoff, FIRST_TIMEOUT, Greeter, LATER_TIMEOUT};
 use crate::sockets::{Dialer, Stream};
 use crate::sys;

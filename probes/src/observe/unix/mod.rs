@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub use find::address;
 
-use super::files::Files;
+use crate::facts::files::Files;
 use crate::facts::system::System;
 use crate::facts::unix::{Access, UnixSocket, UnixSockets};
 use crate::facts::{Need, Needs, Observed, Unmeasured};
