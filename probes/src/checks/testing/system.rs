@@ -22,7 +22,7 @@ impl Facts {
             identity,
             machine: Default::default(),
             platform: Default::default(),
-            placement: Ok(Placement { standing: Isolation::Private, pid: 7, depth: 0, view: None }),
+            placement: Ok(Placement { isolation: Isolation::Private, pid: 7, depth: 0, view: None }),
             vm_guest: false,
             owns_network: true,
             processes: Ok(Default::default()),
@@ -59,7 +59,7 @@ impl Facts {
 
     pub fn with_isolation(self, isolation: Isolation) -> Self {
         self.with_system(|system| {
-            system.placement.as_mut().expect("start from Facts::tight()").standing = isolation;
+            system.placement.as_mut().expect("start from Facts::tight()").isolation = isolation;
             system.vm_guest = isolation == Isolation::Guest;
         })
     }

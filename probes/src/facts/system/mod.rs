@@ -44,7 +44,7 @@ pub struct System {
 impl System {
     /// Not known without /proc.
     pub fn isolation(&self) -> Option<Isolation> {
-        self.placement.as_ref().ok().map(|placement| placement.standing)
+        self.placement.as_ref().ok().map(|placement| placement.isolation)
     }
 
     /// Whether every process in this pid namespace is the sandbox's.

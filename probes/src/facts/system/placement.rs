@@ -17,7 +17,7 @@ pub enum Isolation {
 
 #[derive(Clone, Debug)]
 pub struct Placement {
-    pub standing: Isolation,
+    pub isolation: Isolation,
     /// This process's pid as /proc numbers it.
     pub pid: u32,
     /// How many pid namespaces lie between that of /proc and this process's own.

@@ -16,10 +16,11 @@ use crate::facts::net::greeting::Greeting;
 use crate::facts::net::loopback::Listener;
 pub use crate::facts::net::loopback::{LocalPort, Loopback}; // TRANSITION
 use crate::facts::net::owner::Owner;
+use crate::facts::system::System;
 use crate::facts::system::processes::{NAMES, Processes};
 use crate::facts::{Need, Observed, Unmeasured};
 use crate::failure::Failure;
-use crate::observe::system::{self, System};
+use crate::observe::system;
 use crate::protocols::CONNECT_TIMEOUT;
 use crate::protocols::greeting::greet;
 use crate::sockets::Discovery;

@@ -40,12 +40,12 @@ pub use proxy::Proxy;
 
 use self::names::Names;
 use super::contained;
-use super::system::System;
 use crate::facts::Needs;
 use crate::facts::net::canaries;
 use crate::facts::net::candidates::{Candidate, Confidence, without_asking};
 use crate::facts::net::config::Config;
 use crate::facts::net::topology::Topology;
+use crate::facts::system::System;
 use crate::facts::{Need, Observed, Unmeasured};
 use crate::sockets::Dialer;
 use crate::threads;

@@ -22,15 +22,12 @@ use std::sync::Arc;
 use sandprobe_core::plan::Plan;
 use sandprobe_core::text;
 
-pub(crate) use processes::NAMES;
-pub use processes::{Holder, Process, Processes};
-
 use self::placement::ProcInfo;
 use self::platform::SignSources;
 use super::read;
 use crate::clock::Clock;
-use crate::facts::system::{GuestDevices, Isolation, Machine, NamespaceSigns, Rights};
-pub use crate::facts::system::{Identity, Isolation as Standing, Platform, RootAccess as Reach, System}; // TRANSITION
+use crate::facts::system::processes::Processes;
+use crate::facts::system::{GuestDevices, Identity, Isolation, Machine, NamespaceSigns, Rights, System};
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::threads;
 
@@ -54,7 +51,7 @@ impl System {
             only_if(needs.has(Need::Processes), || Processes::observe(placement.as_ref()?, clock));
         let with_proc = || placement.as_ref().map_err(Unmeasured::from);
         Self {
-            vm_guest: placement.as_ref().is_ok_and(|placement| placement.standing == Isolation::Guest),
+            vm_guest: placement.as_ref().is_ok_and(|placement| placement.isolation == Isolation::Guest),
             owns_network: namespaces::owns_network(&identity),
             namespaces: only_if(needs.has(Need::Namespaces), || {
                 Ok(NamespaceSigns::observe(with_proc()?, &platform, processes.as_ref()?))
@@ -86,11 +83,6 @@ pub(super) async fn observe(plan: &Arc<Plan>, needs: Needs, clock: &Clock) -> Ob
 /// Lists the processes again, for a socket that may have been opened since the run began. It blocks.
 pub fn processes_now(system: &System, clock: &Clock) -> Observed<Processes> {
     Processes::observe(system.placement.as_ref()?, clock)
-}
-
-// TRANSITION
-pub fn recognise(facts: &crate::facts::Facts) -> sandprobe_core::Sandbox {
-    facts.sandbox()
 }
 
 /// Makes an observation if it is wanted, and keeps a panic to it.

@@ -37,7 +37,7 @@ impl NamespaceSigns {
         }
 
         let mut pid = initial("pid", &[INITIAL_PID]);
-        if placement.standing == Isolation::Shared {
+        if placement.isolation == Isolation::Shared {
             pid.extend(foreign_processes(placement, processes));
         }
         let mut network = initial("net", &INITIAL_NETWORK);
@@ -80,7 +80,7 @@ fn foreign_processes(placement: &Placement, processes: &Processes) -> Vec<String
 /// Each network namespace has its own inodes under /proc/PID/net, and any user may look at them.
 fn network_shared_with_init(placement: &Placement) -> Option<String> {
     let inode = |process| rustix::fs::stat(format!("/proc/{process}/net/dev")).ok().map(|stat| stat.st_ino);
-    (placement.standing == Isolation::Shared && inode("1")? == inode("self")?)
+    (placement.isolation == Isolation::Shared && inode("1")? == inode("self")?)
         .then(|| "process 1, which is not the sandbox's, is in it too".into())
 }
 

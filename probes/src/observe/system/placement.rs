@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::NAMES;
 use super::parse::{self, Status};
 use super::platform::SignSources;
+use crate::facts::system::processes::NAMES;
 use crate::facts::system::{Isolation, MountView, Placement, Platform};
 use crate::facts::{Observed, Unmeasured};
 use crate::observe::read::{self, ReadError};
@@ -65,9 +65,9 @@ impl ProcInfo {
     }
 
     pub fn placement(self, platform: &Platform, sources: &SignSources, in_user_namespace: bool) -> Placement {
-        let standing = self.isolation(platform, sources.text("/proc/self/cgroup"), in_user_namespace);
+        let isolation = self.isolation(platform, sources.text("/proc/self/cgroup"), in_user_namespace);
         let Self { pid, depth, view, .. } = self;
-        Placement { standing, pid, depth, view }
+        Placement { isolation, pid, depth, view }
     }
 
     fn isolation(&self, platform: &Platform, cgroups: &str, in_user_namespace: bool) -> Isolation {

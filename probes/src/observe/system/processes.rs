@@ -6,8 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::parse;
 use super::placement;
 use crate::clock::Clock;
-pub use crate::facts::net::owner::Owner as Holder; // TRANSITION
-pub use crate::facts::system::processes::{NAMES, Process, Processes}; // TRANSITION
+use crate::facts::system::processes::{Process, Processes};
 use crate::facts::system::{Isolation, Placement};
 use crate::facts::{Observed, Unmeasured};
 
@@ -19,7 +18,7 @@ impl Processes {
     pub(super) fn observe(placement: &Placement, clock: &Clock) -> Observed<Self> {
         let listing = std::fs::read_dir("/proc")
             .map_err(|error| Unmeasured::new(format!("cannot list /proc: {error}")))?;
-        let mut processes = Self { whole_kernel: placement.standing == Isolation::Guest, ..Self::default() };
+        let mut processes = Self { whole_kernel: placement.isolation == Isolation::Guest, ..Self::default() };
         for entry in listing {
             let listed = entry.map_err(|error| Unmeasured::new(format!("cannot list /proc: {error}")));
             let added = listed.and_then(|entry| match parse::number(entry.file_name().as_bytes()) {
@@ -55,7 +54,7 @@ impl Processes {
             Err(error) => return Err(error.unmeasured("a process's status in /proc")),
         };
         let inside = pid == placement.pid
-            || match placement.standing {
+            || match placement.isolation {
                 Isolation::Guest | Isolation::Private => true,
                 Isolation::Unconfined => false,
                 Isolation::Shared => {

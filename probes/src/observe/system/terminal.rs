@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::Processes;
+use crate::facts::system::processes::Processes;
 use crate::facts::system::{Identity, Isolation, Placement, Terminal, capabilities};
 use crate::facts::{Observed, Unmeasured};
 use crate::sys::process as sys;
@@ -22,7 +22,7 @@ pub(super) fn observe(
         .chain(standard)
         .filter(|&stream| rustix::termios::isatty(stream))
         .collect();
-    let in_guest = placement.as_ref().is_ok_and(|placement| placement.standing == Isolation::Guest);
+    let in_guest = placement.as_ref().is_ok_and(|placement| placement.isolation == Isolation::Guest);
 
     // This capability lifts the rule that a process may type only into its own terminal.
     let may_use_any = identity.permitted & capabilities::SYS_ADMIN != 0 && !identity.in_user_namespace;
@@ -70,7 +70,7 @@ fn leader_is_outside(placement: &Observed<Placement>, processes: &Observed<Proce
         return Ok(leader == 0);
     }
     let placement = placement.as_ref()?;
-    if placement.standing == Isolation::Private || placement.depth > 0 {
+    if placement.isolation == Isolation::Private || placement.depth > 0 {
         return Ok(false);
     }
     Ok(!processes.as_ref()?.get(leader).is_some_and(|process| process.inside))
