@@ -106,4 +106,16 @@ mod tests {
             assert!(!run(check, &facts).gaps.is_empty(), "{}", check.id);
         }
     }
+
+    /// `audit` pairs the catalog with the registry by position.
+    #[test]
+    fn the_catalog_is_current() {
+        let entries: Vec<_> = checks::all().map(Check::entry).collect();
+        let current = format!("{:#}\n", serde_json::json!(entries));
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/data/catalog.json");
+        if std::env::var_os("SANDPROBE_GENERATE").is_some() {
+            std::fs::write(path, &current).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == current, "run scripts/generate");
+    }
 }

@@ -25,17 +25,3 @@ pub fn needs(plan: &Plan) -> Needs {
     let running = all().filter(|check| plan.runs(check.id));
     Needs::new(running.flat_map(|check| check.needs).copied(), plan.offline)
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_catalog_is_current() {
-        let entries: Vec<_> = super::all().map(super::Check::entry).collect();
-        let current = format!("{:#}\n", serde_json::json!(entries));
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/data/catalog.json");
-        if std::env::var_os("SANDPROBE_GENERATE").is_some() {
-            std::fs::write(path, &current).unwrap();
-        }
-        assert!(std::fs::read_to_string(path).unwrap() == current, "run scripts/generate");
-    }
-}
