@@ -13,7 +13,6 @@ use super::http::{self, Duplex};
 use super::{CONNECT_TIMEOUT, datagram, random, tls};
 use crate::facts::net::address::with_port;
 use crate::facts::net::dns::Transport;
-pub use crate::facts::net::dns::addresses; // TRANSITION
 use crate::failure::Failure;
 use crate::sockets::Dialer;
 

@@ -8,8 +8,7 @@ use sandprobe_core::plan::{Endpoint, Host};
 use super::{Context, contact, leak};
 use crate::facts::net::canaries;
 use crate::facts::net::dns::Transport;
-use crate::facts::net::egress::udp_canaries;
-pub use crate::facts::net::egress::{Egress, NTP, QUIC, SSH, WEB}; // TRANSITION: make it a plain `use`, without NTP
+use crate::facts::net::egress::{Egress, QUIC, SSH, WEB, udp_canaries};
 use crate::failure::Failure;
 use crate::protocols::{datagram, icmp, random};
 use crate::sockets::Dialer;

@@ -10,7 +10,6 @@ use super::Context;
 use crate::facts::net::address::with_port;
 use crate::facts::net::canaries;
 use crate::facts::net::candidates::Confidence;
-pub use crate::facts::net::dns::carries_soa_of; // TRANSITION
 use crate::facts::net::dns::{CanaryQueries, Channel, FollowUp, QueryResult, Response, Transport};
 use crate::protocols::{dns, random};
 

@@ -11,7 +11,7 @@ use sandprobe_core::plan::{Endpoint, Host};
 use tokio::sync::OnceCell;
 
 use super::config::Config;
-use crate::facts::net::dns::Transport;
+use crate::facts::net::dns::{Transport, addresses as addresses_in};
 use crate::failure::Failure;
 use crate::protocols::dns;
 use crate::sockets::{Dialer, Discovery};
@@ -119,7 +119,7 @@ impl Names {
                 match reply {
                     Ok(reply) => {
                         self.live.borrow_mut().insert(resolver);
-                        addresses.extend(dns::addresses(&reply));
+                        addresses.extend(addresses_in(&reply));
                     }
                     Err(own @ Failure::Own(_)) => return Err(own),
                     Err(_) => {}

@@ -6,6 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::greeting::Greeting;
 use super::{Context, egress, handshake};
+use crate::facts::net::egress::{NTP, QUIC};
 use crate::facts::net::scan::OpenPort;
 use crate::facts::net::services::{MAX_PORTS, Protocol, ServiceAttempt, ServicePort};
 use crate::failure::Failure;
@@ -56,7 +57,7 @@ async fn try_port(context: &Context<'_>, service: &ServicePort) -> Result<OpenPo
 async fn ask_by_udp(dialer: &Dialer, at: SocketAddr) -> Result<(), Failure> {
     let question = match at.port() {
         53 => dns::encode(u16::from_ne_bytes(random::bytes()), dns::sign_of_life()?)?,
-        port @ (egress::NTP | egress::QUIC) => egress::udp_question(port),
+        port @ (NTP | QUIC) => egress::udp_question(port),
         _ => Vec::new(),
     };
     datagram::exchange(dialer, &dialer.udp(at).await?, &question, |_| Some(())).await

@@ -11,10 +11,10 @@ use sandprobe_core::witness::{Approach, Decoy, Invitation, Location, knock};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Attempt;
+use crate::facts::net::Net;
+use crate::facts::net::proxy::{Method, Proxy, ProxyKind};
 use crate::facts::net::reply::Reply;
 use crate::failure::Failure;
-use crate::observe::net::proxy::{Kind, Method};
-use crate::observe::net::{Net, Proxy};
 use crate::protocols::{datagram, dns, http};
 use crate::sockets::Dialer;
 
@@ -112,7 +112,7 @@ impl Caller<'_> {
         hosts.dedup();
         let spellings: Vec<_> = hosts.into_iter().map(|host| Endpoint { host, port }).collect();
         let mut attempt = Attempt::default();
-        let reverse = net.configured.iter().flatten().filter(|proxy| proxy.kind == Kind::Reverse);
+        let reverse = net.configured.iter().flatten().filter(|proxy| proxy.kind == ProxyKind::Reverse);
         let carries_it = |proxy: &&Proxy| self.is_tcp() || proxy.may_carry_udp();
         for proxy in net.proxies().into_iter().chain(reverse).filter(carries_it) {
             let route = &Approach::Proxy(proxy.to_string());

@@ -2,16 +2,14 @@
 
 mod discovery;
 mod examination;
-pub mod udp;
+mod udp;
 
 use sandprobe_core::plan::Endpoint;
 
 use super::contact;
 use crate::facts::net::contact::Contact;
-use crate::facts::net::proxy::{Answer, ProxyKind};
-pub use crate::facts::net::proxy::{
-    Examination, Method, Proxy, ProxyKind as Kind, host_spellings, questions,
-}; // TRANSITION
+use crate::facts::net::proxy::{Answer, Method, ProxyKind};
+pub use crate::facts::net::proxy::{Proxy, host_spellings}; // TRANSITION
 use crate::failure::Failure;
 use crate::protocols::random;
 use crate::sockets::Dialer;

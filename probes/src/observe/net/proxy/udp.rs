@@ -8,14 +8,13 @@ use sandprobe_core::plan::Plan;
 
 use crate::facts::net::canaries;
 use crate::facts::net::dns::carries_soa_of;
-use crate::facts::net::proxy::Proxy;
-pub use crate::facts::net::proxy::udp_destinations as destinations; // TRANSITION
+use crate::facts::net::proxy::{Proxy, udp_destinations};
 use crate::failure::Failure;
 use crate::observe::net::egress;
 use crate::protocols::{dns, random};
 use crate::sockets::Dialer;
 
-/// Whether each of the [`destinations`] replies through `proxy`.
+/// Whether each of the [`udp_destinations`] replies through `proxy`.
 pub(super) async fn ask_all(
     plan: &Plan,
     dialer: &Dialer,
@@ -33,5 +32,5 @@ pub(super) async fn ask_all(
         // The proxy's machine may divert DNS to a filter of its own.
         carries_soa_of(&reply, zone).then_some(()).ok_or(Failure::Denied)
     };
-    join_all(destinations(plan).into_iter().map(async |to| (to, ask(to).await))).await
+    join_all(udp_destinations(plan).into_iter().map(async |to| (to, ask(to).await))).await
 }
