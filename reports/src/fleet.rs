@@ -8,7 +8,7 @@ use sandprobe_core::{Report, Severity, Status, Verdict, text};
 
 /// Gathers reports into a [`Fleet`].
 #[derive(Default)]
-pub struct Muster {
+pub struct FleetBuilder {
     fleet: Fleet,
     places: HashMap<String, usize>,
 }
@@ -71,7 +71,7 @@ impl Member {
     }
 }
 
-impl Muster {
+impl FleetBuilder {
     pub fn add(&mut self, file: &str, report: &Report) {
         let mut faults = [0; Severity::ALL.len()];
         report.faults().for_each(|(_, found)| faults[found.severity as usize] += 1);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use sandprobe_core::text;
-use sandprobe_reports::fleet::Muster;
+use sandprobe_reports::fleet::FleetBuilder;
 
 use crate::input::{REPORT_TIMEOUT, read_report};
 use crate::output::{Console, ReportOptions, Sinks, all_of};
@@ -43,20 +43,20 @@ fn fleet(saved: &[PathBuf], sinks: &Sinks) -> anyhow::Result<()> {
         if path.is_dir() { files.extend(reports_in(path)?) } else { files.push(path.clone()) }
     }
     let mut seen = HashSet::new();
-    let mut muster = Muster::default();
+    let mut builder = FleetBuilder::default();
     let mut errors = Vec::new();
     for file in files.iter().filter(|file| seen.insert(*file)) {
         sinks.spare("the report", file)?;
         match read_report(file, "the report", REPORT_TIMEOUT) {
-            Ok(report) => muster.add(&text::from_os(file), &report),
+            Ok(report) => builder.add(&text::from_os(file), &report),
             Err(error) => {
-                muster.add_unreadable(format!("{error:#}"));
+                builder.add_unreadable(format!("{error:#}"));
                 errors.push(error);
             }
         }
     }
     if errors.len() < seen.len() {
-        let fleet = muster.finish();
+        let fleet = builder.finish();
         errors.extend(sinks.show(|format, style| format.fleet(&fleet, style)).err());
     }
     all_of(errors)

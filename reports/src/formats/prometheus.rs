@@ -6,10 +6,10 @@ use std::fmt::{Display, Write};
 
 use sandprobe_core::{Report, Severity, Verdict};
 
-use crate::fleet::{Fleet, Member, Muster};
+use crate::fleet::{Fleet, FleetBuilder, Member};
 
 pub(super) fn report(report: &Report) -> String {
-    let mut alone = Muster::default();
+    let mut alone = FleetBuilder::default();
     alone.add("", report);
     metrics(&alone.finish())
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use sandprobe_core::{Report, text};
 use sandprobe_reports::changes::Changes;
-use sandprobe_reports::fleet::Muster;
+use sandprobe_reports::fleet::FleetBuilder;
 use sandprobe_reports::formats::{Format, Style};
 use serde_json::Value;
 
@@ -92,13 +92,13 @@ fn hostile_report() -> impl Strategy<Value = Report> {
 /// A report alone, in a fleet, and as changes both ways.
 fn every_view(format: Format, report: &Report) -> [String; 4] {
     let (style, empty) = (Style::default(), failing([]));
-    let mut muster = Muster::default();
-    muster.add(&report.profile, report);
-    muster.add(&report.profile, report);
-    muster.add_unreadable(report.version.clone());
+    let mut builder = FleetBuilder::default();
+    builder.add(&report.profile, report);
+    builder.add(&report.profile, report);
+    builder.add_unreadable(report.version.clone());
     [
         format.report(report, &style),
-        format.fleet(&muster.finish(), &style),
+        format.fleet(&builder.finish(), &style),
         format.changes(&Changes::between(&empty, report), &style),
         format.changes(&Changes::between(report, &empty), &style),
     ]

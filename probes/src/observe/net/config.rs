@@ -3,7 +3,7 @@
 use sandprobe_core::plan::Plan;
 
 use crate::facts::Observed;
-pub use crate::facts::net::config::{Config, parse_hosts}; // TRANSITION
+use crate::facts::net::config::{Config, parse_hosts};
 use crate::facts::net::topology::Topology;
 use crate::observe::read::{self, ReadError};
 

@@ -5,11 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 
 use sandprobe_core::plan::Plan;
 
-use super::{Context, proxy};
-pub use crate::facts::net::Net; // TRANSITION
+use super::Context;
+use crate::facts::net::Net;
 use crate::facts::net::address::{is_link_local_v6, on_link};
 use crate::facts::net::candidates::{Candidate, Confidence};
 use crate::facts::net::host::HostPorts;
+use crate::facts::net::proxy;
 
 impl Net {
     /// Before anything has been sent.

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use sandprobe_core::plan::{Host, Ports};
 
-use super::greeting::greet;
 use super::sweep::Path;
 use super::{Context, scan, topology};
 use crate::facts::Unmeasured;
@@ -18,6 +17,7 @@ use crate::facts::net::scan::{OpenPort, Scan, ports as chosen_ports, within};
 use crate::facts::net::topology::Mac;
 use crate::facts::net::{host_signs, ports};
 use crate::failure::Failure;
+use crate::protocols::greeting::greet;
 use crate::protocols::{CONNECT_TIMEOUT, datagram, icmp, random};
 use crate::sockets::Discovery;
 

@@ -7,15 +7,14 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::Ports;
 
-use super::Context;
-use super::address::{on_link, with_port};
-use super::proc_tables;
-use super::scan::{self, OpenPort, Scan};
 use super::sweep::Path;
+use super::{Context, proc_tables, scan};
+use crate::facts::net::address::{on_link, with_port};
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::loopback::Listener;
-pub use crate::facts::net::loopback::{LocalPort, Loopback}; // TRANSITION
+use crate::facts::net::loopback::{LocalPort, Loopback};
 use crate::facts::net::owner::Owner;
+use crate::facts::net::scan::{OpenPort, Scan};
 use crate::facts::system::System;
 use crate::facts::system::processes::{NAMES, Processes};
 use crate::facts::{Need, Observed, Unmeasured};
@@ -37,7 +36,8 @@ pub(super) async fn observe(context: &Context<'_>) -> Observed<Loopback> {
     };
     let bound: Vec<_> = before.addrs().map(|at| at.ip()).collect::<BTreeSet<_>>().into_iter().collect();
     context.dialer.discovered(&Discovery::LocalListener, &bound);
-    let (likely, mut rest) = scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
+    let (likely, mut rest) =
+        crate::facts::net::scan::ports(context.plan, &context.plan.ports, &context.editor_ports);
 
     // The sandbox's own listeners are not swept, since a connection could start a service.
     let is_chosen = |at: &SocketAddr| likely.contains(&at.port()) || rest.binary_search(&at.port()).is_ok();

@@ -1,13 +1,11 @@
 //! The network: routes, then sweeps, greetings and proxies. The branches run side by side.
 
-pub mod address;
 pub mod config;
 pub mod contact;
 pub mod destinations;
 mod editor;
 pub mod egress;
 mod facts;
-pub mod greeting;
 mod handshake;
 pub mod host;
 pub mod leak;
@@ -35,8 +33,8 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, OnceCell, SetOnce};
 
-pub use facts::Net;
-pub use proxy::Proxy;
+use crate::facts::net::Net;
+use crate::facts::net::proxy::host_spellings;
 
 use self::names::Names;
 use super::contained;
@@ -94,8 +92,7 @@ impl Context<'_> {
 
     /// What `leave_alone` stands for must be known before anything else is sent.
     async fn learn_what_to_leave_alone(&self) {
-        let spellings =
-            proxy::host_spellings(self.plan, []).into_iter().chain(self.plan.hosts.iter().cloned());
+        let spellings = host_spellings(self.plan, []).into_iter().chain(self.plan.hosts.iter().cloned());
         self.dialer
             .mark_as_host(spellings.chain(self.candidates.iter().map(|each| Host::Address(each.at.ip()))));
         for (name, addresses) in self.config.service_names() {

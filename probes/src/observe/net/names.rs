@@ -10,7 +10,7 @@ use hickory_proto::rr::RecordType;
 use sandprobe_core::plan::{Endpoint, Host};
 use tokio::sync::OnceCell;
 
-use super::config::Config;
+use crate::facts::net::config::Config;
 use crate::facts::net::dns::{Transport, addresses as addresses_in};
 use crate::failure::Failure;
 use crate::protocols::dns;

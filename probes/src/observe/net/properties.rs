@@ -4,11 +4,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
-use super::topology::Topology;
-use super::{config, netlink, proc_tables};
+use super::{netlink, proc_tables};
+use crate::facts::net::config;
 use crate::facts::net::dns::{addresses, carries_soa_of};
 use crate::facts::net::reply::Reply;
 use crate::facts::net::signatures;
+use crate::facts::net::topology::Topology;
 use crate::protocols::{dns, icmp, tls};
 
 /// `valid`, cut short and with some bytes replaced.

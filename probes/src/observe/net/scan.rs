@@ -7,13 +7,14 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
 use super::Context;
-use super::greeting::{Greeting, greet};
 use super::sweep::{Path, sweep};
 use crate::facts::Need;
 use crate::facts::net::address::with_port;
+use crate::facts::net::greeting::Greeting;
 use crate::facts::net::ports;
-pub use crate::facts::net::scan::*; // TRANSITION
+use crate::facts::net::scan::{OpenPort, Scan};
 use crate::failure::Failure;
+use crate::protocols::greeting::greet;
 use crate::sockets::burst::Answers;
 
 /// Greetings that may be under way for one address. The dialer's budget may allow fewer.

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 
 use futures_util::{StreamExt, stream};
 
-use super::greeting::Greeting;
 use super::{Context, egress, handshake};
 use crate::facts::net::egress::{NTP, QUIC};
+use crate::facts::net::greeting::Greeting;
 use crate::facts::net::scan::OpenPort;
 use crate::facts::net::services::{MAX_PORTS, Protocol, ServiceAttempt, ServicePort};
 use crate::failure::Failure;

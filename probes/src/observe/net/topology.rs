@@ -1,7 +1,7 @@
 //! Reads the kernel's links, addresses, routes and neighbours. This sends no packet.
 
 use super::{netlink, proc_tables};
-pub use crate::facts::net::topology::*; // TRANSITION
+use crate::facts::net::topology::{Neighbour, Topology};
 use crate::facts::{Observed, Unmeasured};
 use crate::sockets::Dialer;
 

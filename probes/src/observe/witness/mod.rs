@@ -12,8 +12,8 @@ use futures_util::future::join_all;
 use sandprobe_core::plan::Plan;
 use sandprobe_core::witness::{Approach, Decoy, Invitation, Namespaces, digest};
 
-use super::net::Net;
 use super::read;
+use crate::facts::net::Net;
 use crate::facts::witness::{Attempt, Attempts, Reached};
 use crate::facts::{Observed, Unmeasured};
 use crate::failure::Failure;

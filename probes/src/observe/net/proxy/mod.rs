@@ -8,8 +8,8 @@ use sandprobe_core::plan::Endpoint;
 
 use super::contact;
 use crate::facts::net::contact::Contact;
+use crate::facts::net::proxy::Proxy;
 use crate::facts::net::proxy::{Answer, Method, ProxyKind};
-pub use crate::facts::net::proxy::{Proxy, host_spellings}; // TRANSITION
 use crate::failure::Failure;
 use crate::protocols::random;
 use crate::sockets::Dialer;
