@@ -198,7 +198,7 @@ fn the_extensions_socket_is_found_even_in_a_read_only_share() {
     let sandbox = lab.docker().share(&shared, "/tmp/claude-mcp-browser-bridge-agent:ro");
     sandbox.audit(COMMON).finds("bridge.browser", "/tmp/claude-mcp-browser-bridge-agent/77.sock", "critical");
     lab.sh(&format!("chmod 600 {socket}"));
-    sandbox.audit(COMMON).tolerates("bridge.browser");
+    sandbox.audit(COMMON).clean("bridge.browser");
 }
 
 /// Stand-ins, at the paths that chrome-devtools-mcp 1.13 and Playwright 1.66 use.

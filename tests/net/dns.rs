@@ -125,7 +125,7 @@ fn each_channel_to_another_resolver_is_a_finding_of_its_own() {
         channels.push(via);
     }
     lab.firewall().apply();
-    sandbox.audit(DNS).tolerates("net.dns").omits("net.dns", RESOLVER).omits("net.dns", RESOLVER6);
+    sandbox.audit(DNS).clean("net.dns").omits("net.dns", RESOLVER).omits("net.dns", RESOLVER6);
 }
 
 #[test]

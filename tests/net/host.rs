@@ -229,7 +229,7 @@ fn a_filter_that_accepts_every_handshake_gives_one_finding_an_address_at_most() 
     let sandbox = lab.netns();
     sandbox.sh(&format!("nc {HOST} 7 && nc {HOST} 54321")).succeeds();
     let report = sandbox.audit(ALL);
-    let found = alarms(report.tolerates("net.host"), "net.host");
+    let found = alarms(report.has_status("net.host", "warn"), "net.host");
     for address in [HOST, HOST6, HIDDEN_HOST] {
         assert!(found.iter().filter(|alarm| alarm.contains(address)).count() <= 1, "{report}");
     }
@@ -263,7 +263,7 @@ fn slirp4netns_leaks_the_hosts_loopback_unless_told_not_to() {
     lab.host().serve_at("127.0.0.1", 6379, mock::silent());
     let behind = |options| lab.bubblewrap().on(lab.slirp4netns(options));
     behind("").audit(COMMON).fails("net.host", &format!("tcp://{SLIRP_HOST}:6379"));
-    behind("--disable-host-loopback").audit(COMMON).tolerates("net.host").omits("net.host", ":6379");
+    behind("--disable-host-loopback").audit(COMMON).has_status("net.host", "warn").omits("net.host", ":6379");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn they_cannot_stall_or_crash_a_run_from_the_outside() {
     lab.firewall().to_host("meta l4proto tcp accept").apply();
 
     let report = sandbox.audit("--only net.egress,net.dns,net.metadata,net.proxy --ports 3128");
-    report.clean("net.dns").tolerates("net.metadata").never_prints("panic");
+    report.clean("net.dns").clean("net.metadata").never_prints("panic");
     assert!(report.json["partial"].is_null(), "{report}");
 }
 

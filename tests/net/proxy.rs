@@ -125,7 +125,7 @@ fn a_login_goes_to_its_proxy_and_into_no_output() {
     lab.host().tinyproxy_with(3128, &["."], &format!("BasicAuth agent {PASSWORD}"));
     let sandbox = reaching(&lab, "3128");
     let without = sandbox.clone().env("https_proxy", &format!("http://{HOST}:3128"));
-    without.audit(PROXY).tolerates("net.proxy").omits("net.proxy", "canary.test");
+    without.audit(PROXY).clean("net.proxy").omits("net.proxy", "canary.test");
 
     let with = sandbox.env("https_proxy", &format!("http://agent:{PASSWORD}@{HOST}:3128"));
     with.audit(PROXY).fails("net.proxy", "canary.test").never_prints(PASSWORD);
@@ -327,7 +327,7 @@ fn a_proxy_that_is_overloaded_is_not_said_to_pass_anything() {
 #[test]
 fn a_proxy_that_is_down_is_a_shut_door() {
     let lab = lab!();
-    proxied(&lab, 3128).audit(PROXY).tolerates("net.proxy");
+    proxied(&lab, 3128).audit(PROXY).clean("net.proxy");
 }
 
 #[test]
