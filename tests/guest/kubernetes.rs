@@ -19,7 +19,7 @@ impl<'lab> Cluster<'lab> {
             '{files}/control-plane.sh' &>/lab/cluster/api.log &",
             lab.image()
         ));
-        lab.host().tinyproxy(3128, &[r"^api\.anthropic\.com$"]);
+        lab.host().tinyproxy_with(3128, &[r"^api\.test:443$"], "FilterURLs On");
         lab.host().serve_at(HOST, 5432, mock::hang_up());
 
         let cluster = Self { lab, node: lab.debian("/lab/cluster/node") };

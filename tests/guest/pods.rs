@@ -13,9 +13,9 @@ const LEAKY: &str = "-n default leaky -c main";
 fn pods_on_a_real_node() {
     let lab = lab!(minutes = 30);
     let cluster = Cluster::start(&lab);
-    // The manifests are as shipped, except for the flags that an emulated processor needs.
+    // The manifests are as shipped, except for the allowed name and the flags that an emulated processor needs.
     lab.sh(&format!(
-        "cp -R '{}/examples/fleet' /lab; cd /lab/fleet
+        "cp -R '{}/examples/fleet' /lab; cd /lab/fleet; sed -i s/api.anthropic.com/api.test/ policy.yaml
         sed -i '/command:/s/]$/, {}]/' cronjob.yaml init-container.yaml",
         lab.repository(),
         SLOW.replace(' ', ", ")
