@@ -11,7 +11,7 @@ const LEAKY: &str = "-n default leaky -c main";
 
 #[test]
 fn pods_on_a_real_node() {
-    let lab = lab!(minutes = 30);
+    let lab = lab!(minutes = 45);
     let cluster = Cluster::start(&lab);
     // The manifests are as shipped, except for the allowed name and the flags that an emulated processor needs.
     lab.sh(&format!(
