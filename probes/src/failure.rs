@@ -1,4 +1,4 @@
-//! The ways in which a door fails to open. They stay apart from the socket to the report.
+//! The ways in which a connection can fail. They stay apart from the socket to the report.
 
 use std::{fmt, io};
 

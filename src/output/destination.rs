@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use super::{Console, replace};
 
 /// How long a named pipe may go without a reader.
-const PIPE_PATIENCE: Duration = Duration::from_secs(10);
+const PIPE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
@@ -148,7 +148,7 @@ fn open_without_waiting(path: &Path) -> io::Result<File> {
 }
 
 fn wait_for_reader(pipe: &Path) -> io::Result<File> {
-    let deadline = Instant::now() + PIPE_PATIENCE;
+    let deadline = Instant::now() + PIPE_TIMEOUT;
     loop {
         match open_without_waiting(pipe) {
             Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {}

@@ -26,7 +26,7 @@ impl State {
     }
 
     fn of(check: &CheckReport, fail_on: Severity) -> Self {
-        // A low finding is advice about a door that holds.
+        // A low finding is advice about a path that is shut.
         let is_open =
             |found: &Finding| Category::of(found, fail_on).is_fault() && found.severity >= Severity::Medium;
         let is_meant = |found: &Finding| {
