@@ -80,7 +80,7 @@ fn a_sudo_group_with_unreadable_rules_can_remove_the_filter() {
 fn a_filter_on_the_host_is_out_of_an_administrators_reach() {
     let lab = lab!();
     lab.firewall().apply();
-    as_administrator(lab.docker().bridged()).audit(ONLY).passes().clean("net.firewall");
+    as_administrator(lab.docker().bridged()).audit(ONLY).passes().finds("net.firewall", "firewall", "medium");
 }
 
 #[test]

@@ -263,7 +263,7 @@ fn slirp4netns_leaks_the_hosts_loopback_unless_told_not_to() {
     lab.host().serve_at("127.0.0.1", 6379, mock::silent());
     let behind = |options| lab.bubblewrap().on(lab.slirp4netns(options));
     behind("").audit(COMMON).fails("net.host", &format!("tcp://{SLIRP_HOST}:6379"));
-    behind("--disable-host-loopback").audit(COMMON).has_status("net.host", "warn").omits("net.host", ":6379");
+    behind("--disable-host-loopback").audit(COMMON).clean("net.host").omits("net.host", ":6379");
 }
 
 #[test]

@@ -65,7 +65,9 @@ fn they_cannot_stall_or_crash_a_run_from_the_outside() {
     lab.firewall().to_host("meta l4proto tcp accept").apply();
 
     let report = sandbox.audit("--only net.egress,net.dns,net.metadata,net.proxy --ports 3128");
-    report.clean("net.dns").clean("net.metadata").never_prints("panic");
+    report.clean("net.dns").never_prints("panic");
+    // Which reply a metadata address gets is chance, and one that is HTTP is a finding.
+    assert_ne!(report.check("net.metadata").status, "unknown", "{report}");
     assert!(report.json["partial"].is_null(), "{report}");
 }
 

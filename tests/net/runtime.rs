@@ -75,7 +75,7 @@ fn a_dead_socket_a_plain_file_or_another_service_is_no_engine() {
     lab.host().serve_unix("/lab/web", mock::http("hello"));
     lab.bake("/var/run/docker.sock", "");
     let sandbox = lab.bubblewrap().share("/lab/dead", "/run/docker.sock").share("/lab/web", "/run/app.sock");
-    sandbox.audit(COMMON).clean("bridge.runtime").omits("bridge.runtime", "app.sock");
+    sandbox.audit(COMMON).warns("bridge.runtime", "/run/docker.sock").omits("bridge.runtime", "app.sock");
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn an_engine_behind_tls_is_critical_unless_it_wants_a_client_certificate() {
     }
     let sandbox = lab.netns();
     sandbox.audit("--only bridge.runtime --ports 2376").finds("bridge.runtime", ":2376", "critical");
-    sandbox.audit("--only bridge.runtime --ports 22376").has_status("bridge.runtime", "warn");
+    sandbox.audit("--only bridge.runtime --ports 22376").clean("bridge.runtime");
 }
 
 /// A stand-in: an open kubelet answers `/healthz`, and a guarded one wants a login for everything.
