@@ -4,16 +4,16 @@
 
 use std::path::{Path, PathBuf};
 
-use sandprobe_probes::observe::files::contents::Holds;
-use sandprobe_probes::observe::files::settings::{self, Syntax};
-use sandprobe_probes::observe::files::{git, variables};
+use sandprobe_core::plan::ProxyUrl;
 use sandprobe_probes::facts::net::config;
 use sandprobe_probes::facts::net::config::Config;
 use sandprobe_probes::facts::net::topology::Topology;
+use sandprobe_probes::observe::files::contents::Holds;
+use sandprobe_probes::observe::files::settings::{self, Syntax};
+use sandprobe_probes::observe::files::{git, variables};
 use sandprobe_probes::observe::system::parse;
 use sandprobe_probes::observe::system::sudoers::{self, Line, User};
 use sandprobe_probes::observe::unix;
-use sandprobe_core::plan::ProxyUrl;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = (parse::passwd(bytes).count(), parse::group(bytes).count());

@@ -2,11 +2,11 @@
 
 #![no_main]
 
-use sandprobe_probes::protocols::{dns, icmp, socks, tls};
+use sandprobe_core::witness::knock;
 use sandprobe_probes::facts::net::dns::carries_soa_of;
 use sandprobe_probes::facts::net::reply::Reply;
 use sandprobe_probes::facts::net::signatures::Hello;
-use sandprobe_core::witness::knock;
+use sandprobe_probes::protocols::{dns, icmp, socks, tls};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let reply = Reply::parse(bytes);

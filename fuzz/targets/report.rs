@@ -2,9 +2,9 @@
 
 #![no_main]
 
+use sandprobe_core::{CheckReport, Finding, Report, SCHEMA, Status, Verdict, text};
 use sandprobe_reports::changes::Changes;
 use sandprobe_reports::formats::{Format, Style};
-use sandprobe_core::{CheckReport, Finding, Report, SCHEMA, Status, Verdict, text};
 
 /// Random bytes are seldom a report, so they are also tried as every text in one.
 fn saying(words: &str) -> Report {

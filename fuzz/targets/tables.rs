@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use sandprobe_probes::observe::files::mountinfo;
 use sandprobe_probes::facts::net::topology::Topology;
+use sandprobe_probes::observe::files::mountinfo;
 use sandprobe_probes::observe::net::{netlink, proc_tables};
 use sandprobe_probes::observe::system::{channels, confinement, limits, namespaces, parse};
 use sandprobe_probes::observe::unix::table;
