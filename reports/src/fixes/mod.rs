@@ -6,6 +6,7 @@ mod pod;
 use std::collections::{BTreeMap, BTreeSet};
 
 use sandprobe_core::catalog::remedies::{Wording, wordings};
+use sandprobe_core::catalog::{self, Allowance};
 use sandprobe_core::digest::name_some;
 use sandprobe_core::{Family, Remedy, Report, Status, Verdict};
 
@@ -82,10 +83,14 @@ impl<'a> Wanted<'a> {
         let mut wanted = Self::default();
         let mut uses_network = report.needs_network;
         for check in &report.checks {
+            let is_about = |allowance| {
+                catalog::get(&check.id)
+                    .is_some_and(|it| it.kinds.iter().any(|kind| kind.allowance == allowance))
+            };
             for found in check.findings.iter().filter(|found| found.allowed_by.is_some()) {
-                uses_network |= found.remedy == Some(Remedy::NoNetwork) || check.id == "net.proxy";
+                uses_network |= found.remedy == Some(Remedy::NoNetwork) || is_about(Allowance::Destination);
                 let capability = found.subject.strip_prefix("CAP_").filter(|name| is_pasteable(name));
-                wanted.kept_capabilities.extend(capability.filter(|_| check.id == "priv.capabilities"));
+                wanted.kept_capabilities.extend(capability.filter(|_| is_about(Allowance::Capability)));
             }
         }
         for (check, found) in report.faults() {
