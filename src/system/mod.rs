@@ -7,6 +7,9 @@
 mod exposure;
 #[cfg(feature = "audit")]
 mod linux;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+#[allow(unsafe_code)]
+mod no_nss;
 #[cfg(any(test, not(feature = "audit")))]
 #[cfg_attr(test, allow(dead_code))]
 mod portable;
