@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::CollectByInsert;
 use crate::catalog::{self, Check};
 use crate::finding::{Finding, Outcome};
 use crate::plan::Plan;
@@ -74,7 +75,7 @@ impl From<Audit> for Message {
                 let findings = findings.into_iter().map(by_name).collect();
                 (check.id.into(), Outcome { tried, covered, findings, gaps, skipped })
             });
-        Self { outcomes: outcomes.collect(), surroundings, partial, started, duration_ms, notes }
+        Self { outcomes: outcomes.collect_by_insert(), surroundings, partial, started, duration_ms, notes }
     }
 }
 

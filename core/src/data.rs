@@ -4,10 +4,23 @@ use serde::de::DeserializeOwned;
 
 use crate::glob::Glob;
 
+/// The text of a file in the calling crate's `data` folder, which its build script has compressed.
+#[macro_export]
+macro_rules! data_file {
+    ($name:literal) => {
+        $crate::data::inflate(include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))
+    };
+}
+
+#[doc(hidden)]
+pub fn inflate(deflated: &[u8]) -> String {
+    let bytes = miniz_oxide::inflate::decompress_to_vec(deflated).expect("the build script compressed it");
+    String::from_utf8(bytes).expect("the tests parse every embedded file")
+}
+
 /// Parses a TOML file that is part of the binary.
 pub fn embedded<T: DeserializeOwned>(text: &str) -> T {
-    // By way of a JSON value, whose deserializer takes a fraction of the code for each type.
-    serde_json::from_value(tree(text)).expect("the tests parse every embedded file")
+    crate::tree::read(&tree(text)).expect("the tests parse every embedded file")
 }
 
 fn tree(text: &str) -> serde_json::Value {

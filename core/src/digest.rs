@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use crate::StableSort;
 use crate::text::counted;
 use crate::{CheckReport, Decoy, DecoyStatus, Finding, Recognised, Report, Severity, Status, Verdict};
 
@@ -125,7 +126,7 @@ impl CheckReport {
 }
 
 fn sort_worst_first(groups: &mut [Group]) {
-    groups.sort_by_key(|group| (group.category, Reverse(group.first().severity)));
+    groups.stable_sort_by_key(|group| (group.category, Reverse(group.first().severity)));
 }
 
 impl Report {

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::SandboxPath;
+use crate::StableSort;
 use crate::catalog::Kind;
 use crate::plan::Endpoint;
 use crate::witness::Decoy;
@@ -169,7 +170,8 @@ impl Outcome {
 
     /// Orders the findings, worst first, and keeps the worst of those that share an identity.
     pub fn sort_and_dedup(&mut self) {
-        self.findings.sort_by(|a, b| (b.severity, &a.subject, &a.via).cmp(&(a.severity, &b.subject, &b.via)));
+        self.findings
+            .stable_sort_by(|a, b| (b.severity, &a.subject, &a.via).cmp(&(a.severity, &b.subject, &b.via)));
         let mut seen = std::collections::HashSet::new();
         self.findings.retain(|finding| seen.insert((finding.subject.to_string(), finding.via.clone())));
     }

@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use crate::catalog::{self, Allowance};
+use crate::data_file;
 use crate::{Finding, data};
 
 #[derive(Deserialize)]
@@ -21,7 +22,7 @@ struct Rules {
     prefixes: Vec<String>,
 }
 
-static RULES: LazyLock<Rules> = LazyLock::new(|| data::embedded(include_str!("../data/identity.toml")));
+static RULES: LazyLock<Rules> = LazyLock::new(|| data::embedded(&data_file!("identity.toml")));
 
 /// What `mkdtemp` fills in. Shorter words are never taken for random ones.
 const MIN_RANDOM_LENGTH: usize = 6;

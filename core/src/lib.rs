@@ -21,9 +21,12 @@ pub mod policy;
 mod port_ranges;
 pub mod redact;
 mod report;
+mod sort;
 pub mod text;
+pub mod tree;
 pub mod witness;
 
 pub use path::SandboxPath;
 pub use port_ranges::PortRanges;
 pub use report::*;
+pub use sort::{CollectByInsert, StableSort};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use crate::StableSort;
 use serde::{Deserialize, Serialize};
 
 /// In order. No two overlap or touch. As text, it reads "22,80-81".
@@ -12,8 +13,12 @@ pub struct PortRanges(Vec<RangeInclusive<u16>>);
 
 impl PortRanges {
     pub fn new(ranges: impl IntoIterator<Item = RangeInclusive<u16>>) -> Self {
-        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
-        ranges.sort_by_key(|range| *range.start());
+        Self::merged(Vec::from_iter(ranges))
+    }
+
+    fn merged(mut ranges: Vec<RangeInclusive<u16>>) -> Self {
+        ranges.retain(|range| !range.is_empty());
+        ranges.stable_sort_by_key(|range| *range.start());
         ranges.dedup_by(|next, kept| {
             let touches = *next.start() <= kept.end().saturating_add(1);
             if touches {

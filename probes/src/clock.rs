@@ -124,16 +124,17 @@ impl Clock {
 
     /// Runs `work` until it ends or the run does.
     pub async fn bound<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let stopped = async {
-            while !self.expired() {
-                self.now();
-                tokio::time::sleep(self.remaining().min(TICK)).await;
-            }
-        };
         tokio::select! {
             biased;
-            () = stopped => None,
+            () = self.stopped() => None,
             done = work => Some(done),
+        }
+    }
+
+    async fn stopped(&self) {
+        while !self.expired() {
+            self.now();
+            tokio::time::sleep(self.remaining().min(TICK)).await;
         }
     }
 

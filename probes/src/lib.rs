@@ -5,6 +5,7 @@ pub mod cap;
 pub mod check;
 pub mod checks;
 pub mod clock;
+mod concurrent;
 pub mod facts;
 pub mod failure;
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Threads, where they can be had. A pids limit may allow none.
 
+use std::any::Any;
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use tokio::sync::oneshot;
 
 use crate::clock::Clock;
@@ -15,15 +18,28 @@ const STACK: usize = 512 * 1024;
 /// How long work has, after the deadline, to hand over what it found.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// Starts `work` on a thread that never holds up exit, or hands it back if there is none to be had.
-pub fn try_spawn<T, F>(work: F) -> Result<Spawned<T>, F>
-where
-    T: Send + 'static,
-    F: FnOnce() -> T + Send + 'static,
-{
+// Work and its result are boxed, so that the binary has one copy of the code that starts and joins a thread.
+type Work = Box<dyn FnOnce() -> Output + Send>;
+type Output = Box<dyn Any + Send>;
+
+fn boxed<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Work {
+    Box::new(|| Box::new(work()))
+}
+
+fn unboxed<T: 'static>(output: Output) -> T {
+    *output.downcast().expect("the work returns this type")
+}
+
+/// Starts `work` on a thread that never holds up exit, if there is one to be had.
+pub fn try_spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<Spawned<T>> {
+    spawn(boxed(work)).ok().map(|result| Spawned(result, PhantomData))
+}
+
+/// Hands `work` back if no thread can be had.
+fn spawn(work: Work) -> Result<oneshot::Receiver<Output>, Work> {
     // A failed spawn drops its closure, so the work waits in a slot that outlives it.
     let slot = Arc::new(Mutex::new(Some(work)));
-    let take = |slot: &Mutex<Option<F>>| slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let take = |slot: &Mutex<Option<Work>>| slot.lock().unwrap_or_else(PoisonError::into_inner).take();
     let (done, result) = oneshot::channel();
     let theirs = Arc::clone(&slot);
     let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
@@ -33,33 +49,40 @@ where
     });
     match spawned.err().and_then(|_| take(&slot)) {
         Some(work) => Err(work),
-        None => Ok(Spawned(result)),
+        None => Ok(result),
     }
 }
 
-pub struct Spawned<T>(oneshot::Receiver<T>);
+pub struct Spawned<T>(oneshot::Receiver<Output>, PhantomData<T>);
 
-impl<T> Spawned<T> {
+impl<T: 'static> Spawned<T> {
     /// Waits for the result until a moment after the deadline, then leaves a stuck thread behind.
-    pub async fn join(mut self, clock: &Clock) -> Observed<T> {
-        let result = match clock.bound(&mut self.0).await {
-            Some(result) => result,
-            None => {
-                tokio::time::timeout(GRACE, self.0).await.map_err(|_| Unmeasured::new(clock.why_stopped()))?
-            }
-        };
-        result.map_err(|_| Unmeasured::panicked())
+    pub async fn join(self, clock: &Clock) -> Observed<T> {
+        join(self.0, clock).await.map(unboxed)
     }
+}
+
+async fn join(mut result: oneshot::Receiver<Output>, clock: &Clock) -> Observed<Output> {
+    let result = match clock.bound(&mut result).await {
+        Some(result) => result,
+        None => {
+            tokio::time::timeout(GRACE, result).await.map_err(|_| Unmeasured::new(clock.why_stopped()))?
+        }
+    };
+    result.map_err(|_| Unmeasured::panicked())
 }
 
 /// Runs blocking `work` on a thread if one can be had, else on this one.
-pub async fn offload<T, F>(clock: &Clock, work: F) -> Observed<T>
-where
-    T: Send + 'static,
-    F: FnOnce() -> T + Send + 'static,
-{
-    match try_spawn(work) {
-        Ok(thread) => thread.join(clock).await,
+pub fn offload<T: Send + 'static>(
+    clock: &Clock,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = Observed<T>> {
+    run(clock, boxed(work)).map_ok(unboxed)
+}
+
+async fn run(clock: &Clock, work: Work) -> Observed<Output> {
+    match spawn(work) {
+        Ok(result) => join(result, clock).await,
         Err(work) => catch_unwind(AssertUnwindSafe(work)).map_err(|_| Unmeasured::panicked()),
     }
 }

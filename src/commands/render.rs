@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use sandprobe_core::StableSort;
 use sandprobe_core::{Report, Verdict, text};
 use sandprobe_reports::fleet::FleetBuilder;
 use sandprobe_reports::formats::{Format, Style};
@@ -138,6 +139,6 @@ fn reports_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if files.is_empty() {
         bail!("the folder {name} has no .json files");
     }
-    files.sort();
+    files.stable_sort();
     Ok(files)
 }

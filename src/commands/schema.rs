@@ -19,7 +19,7 @@ enum Document {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     print(&match args.of {
-        Document::Report => to_json(&schemars::schema_for!(Report)),
+        Document::Report => Report::schema_text(),
         Document::Policy => to_json(&sandprobe_core::policy::schema()),
     })?;
     Ok(0)

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -64,10 +65,15 @@ impl Callers {
         {
             oldest.abort();
         }
-        self.0.push_back(tokio::spawn(async { drop(tokio::time::timeout(LONGEST_CALL, call).await) }));
+        self.0.push_back(spawn(async { drop(tokio::time::timeout(LONGEST_CALL, call).await) }));
         // Lets the call read what has already come, before a crowd behind it can push it out.
         tokio::task::yield_now().await;
     }
+}
+
+/// Boxes the task, so that the binary has one copy of the runtime's code for tasks.
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    tokio::spawn(Box::pin(task) as Pin<Box<dyn Future<Output = ()> + Send>>)
 }
 
 pub fn bind(address: &SockAddr, kind: Type) -> io::Result<Socket> {
@@ -149,7 +155,7 @@ fn serve_udp(socket: Socket, responder: &Arc<Responder>) -> io::Result<()> {
 pub fn serve_unix(address: &SockAddr, responder: &Arc<Responder>) -> io::Result<()> {
     let (listener, responder) =
         (UnixListener::from_std(bind(address, Type::STREAM)?.into())?, Arc::clone(responder));
-    tokio::spawn(async move {
+    spawn(async move {
         let mut callers = Callers::default();
         loop {
             callers
@@ -165,7 +171,7 @@ pub fn on_each_call<F: Future<Output: Send> + Send + 'static>(
     answer: impl Fn(tokio::net::TcpStream, IpAddr) -> F + Send + 'static,
 ) -> io::Result<()> {
     let listener = TcpListener::from_std(socket.into())?;
-    tokio::spawn(async move {
+    spawn(async move {
         let mut callers = Callers::default();
         loop {
             let accepted = listener.accept().await;
@@ -181,7 +187,7 @@ pub fn on_each_datagram(
     reply: impl Fn(&[u8], IpAddr) -> Option<Vec<u8>> + Send + 'static,
 ) -> io::Result<()> {
     let socket = UdpSocket::from_std(socket.into())?;
-    tokio::spawn(async move {
+    spawn(async move {
         let mut request = vec![0; knock::LONGEST];
         loop {
             let Ok((size, from)) = socket.recv_from(&mut request).await else {

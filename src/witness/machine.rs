@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::HostMachine;
 use sandprobe_core::text;
 use sandprobe_core::witness::MAX_ADDRESSES;
@@ -20,7 +21,7 @@ pub fn kernel() -> String {
 /// All of its addresses and listeners, for the audit of a sandbox that may run on it.
 pub fn describe(is_host: bool) -> HostMachine {
     let listeners: BTreeSet<_> =
-        system::tcp_listeners().into_iter().filter(|at| !at.ip().is_loopback()).collect();
+        system::tcp_listeners().into_iter().filter(|at| !at.ip().is_loopback()).collect_by_insert();
     HostMachine { is_host, addresses: all_addresses(), listeners: listeners.into_iter().collect() }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use sandprobe_core::StableSort;
 use sandprobe_probes::facts::files::{Clue, FileCapabilities, Mounts};
 use sandprobe_probes::observe::files::contents::Holds;
 use sandprobe_probes::observe::files::git::{Named, parse_config};
@@ -99,7 +100,7 @@ proptest! {
         if reverse {
             lines.reverse();
         }
-        in_sight.sort_by(|a, b| a.1.cmp(&b.1));
+        in_sight.stable_sort_by(|a, b| a.1.cmp(&b.1));
         let kept = Mounts::new(mountinfo::parse(lines.join("\n").as_bytes()).mounts).list;
         prop_assert_eq!(kept.into_iter().map(|mount| (mount.id, mount.point)).collect::<Vec<_>>(), in_sight);
     }

@@ -57,13 +57,12 @@ impl Check {
     }
 }
 
-const JSON: &str = include_str!("../../data/catalog.json");
-
 /// Holds the strings that [`CHECKS`] borrows.
-static PARSED: LazyLock<serde_json::Value> =
-    LazyLock::new(|| serde_json::from_str(JSON).expect("a test parses the catalog"));
+static PARSED: LazyLock<serde_json::Value> = LazyLock::new(|| {
+    serde_json::from_str(&crate::data_file!("catalog.json")).expect("a test parses the catalog")
+});
 static CHECKS: LazyLock<Vec<Check>> =
-    LazyLock::new(|| Vec::deserialize(&*PARSED).expect("a test parses the catalog"));
+    LazyLock::new(|| crate::tree::read(&PARSED).expect("a test parses the catalog"));
 
 /// Leaks the list, which is right for a catalog that is read once and used until the process ends.
 fn static_kinds<D: Deserializer<'static>>(from: D) -> Result<&'static [&'static Kind], D::Error> {

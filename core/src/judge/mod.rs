@@ -8,6 +8,7 @@ mod severity;
 
 use jiff::civil::Date;
 
+use crate::StableSort;
 use crate::audit::{Audit, Surroundings};
 use crate::catalog::{Check, remedies};
 use crate::finding::{self, Outcome};
@@ -75,7 +76,7 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn check(&mut self, check: &Check, outcome: &Outcome) -> CheckReport {
         let mut findings: Vec<Finding> = outcome.findings.iter().map(|it| self.finding(check, it)).collect();
-        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        findings.stable_sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         CheckReport {
             id: check.id.into(),
             title: check.title.into(),

@@ -1,6 +1,7 @@
 //! `[[severity]]`: the policy's rules beat the profile's, and within a file the narrowest, then the last.
 
 use crate::SandboxPath;
+use crate::StableSort;
 use crate::catalog::Check;
 use crate::policy::{Policy, SeverityRule};
 use crate::{Finding, Severity};
@@ -11,7 +12,7 @@ fn in_force<'a>(policy: &'a Policy, check: &str, kind: &str) -> Vec<&'a Severity
     for file in [&policy.base, &policy.own] {
         let from = ranked.len();
         ranked.extend(file.severities.iter().filter(|rule| rule.selector.names_kind(check, kind)));
-        ranked[from..].sort_by_key(|rule| rule.selector.narrowness());
+        ranked[from..].stable_sort_by_key(|rule| rule.selector.narrowness());
     }
     ranked.reverse();
     ranked

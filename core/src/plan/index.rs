@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
+use crate::StableSort;
 use ipnet::IpNet;
 
 use super::{Destination, Host, HostPattern, NetworkRules, Remote};
@@ -80,7 +81,7 @@ impl Index {
     }
 
     fn at(&self, mut positions: Vec<usize>) -> Vec<&Destination> {
-        positions.sort_unstable();
+        positions.stable_sort();
         positions.dedup();
         positions.into_iter().map(|position| &self.rules[position]).collect()
     }

@@ -6,8 +6,6 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::{OwnCanary, parse_name};
 
-const BUILT_IN: &str = include_str!("../../data/targets.toml");
-
 /// A bound on the traffic that one file can ask for: probe is no general scanner.
 const MAX_IN_A_LIST: usize = 32;
 
@@ -43,7 +41,7 @@ pub struct Targets {
 
 impl Targets {
     pub fn built_in() -> Self {
-        Self::parse(BUILT_IN).expect("a test parses the built-in targets")
+        Self::parse(&crate::data_file!("targets.toml")).expect("a test parses the built-in targets")
     }
 
     /// A file without the key `ntp` has NTP sent to its `addresses`.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::keys;
+use crate::StableSort;
 use crate::redact::{self, starred};
 
 /// More than these come from a file that is no policy at all.
@@ -33,7 +34,7 @@ impl Problem {
 
 /// The error for `problems`, which quotes neither the `secret` parts of the source nor what may be a secret.
 pub fn explain(name: &str, source: &str, mut problems: Vec<Problem>, secret: &[Range<usize>]) -> String {
-    problems.sort_by_key(|problem| problem.at.start);
+    problems.stable_sort_by_key(|problem| problem.at.start);
     let source = starred(source, &[secret, &foreign_parts(source)].concat());
     let source = redact::foreign(&without_logins(&source));
     let count = problems.len();

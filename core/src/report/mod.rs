@@ -3,6 +3,7 @@
 mod coverage;
 mod qualifiers;
 mod read;
+mod schema;
 mod setup;
 mod source;
 

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use sha2::{Digest, Sha256};
 
 use super::{Decoy, Invitation, Location, SECRET_LENGTH, digest};
+use crate::CollectByInsert;
 use crate::plan::parse_name;
 use crate::text;
 
@@ -130,7 +131,7 @@ impl Code {
             id: seed.id(),
             token: seed.token(),
             expires: Some(self.expires),
-            decoys: decoys.collect(),
+            decoys: decoys.collect_by_insert(),
             ..Invitation::default()
         }
     }

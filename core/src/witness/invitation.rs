@@ -163,7 +163,8 @@ impl FromStr for Invitation {
         let text: String = text.split_whitespace().collect();
         let encoded = text.strip_prefix(Self::PREFIX).ok_or("this is not what `probe witness` prints")?;
         let json = URL_SAFE_NO_PAD.decode(encoded).ok();
-        let invitation = json.and_then(|json| serde_json::from_slice::<Self>(&json).ok());
+        let invitation = json.and_then(|json| serde_json::from_slice(&json).ok());
+        let invitation = invitation.and_then(|json| crate::tree::read::<Self>(&json).ok());
         invitation.filter(Self::is_sound).ok_or_else(|| "it is cut short or damaged: copy it whole".into())
     }
 }

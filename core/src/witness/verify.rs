@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Approach, Decoy, Invitation};
+use crate::CollectByInsert;
 use crate::audit::Audit;
 use crate::finding::Subject;
 use crate::plan::Plan;
@@ -24,7 +25,10 @@ pub fn verify(audit: &mut Audit, plan: &Plan, record: Option<&Record>) {
     let reached = plan.witness.as_ref().map(|invitation| {
         let proven = proven_by_secret(audit, &claims, invitation, record.is_some());
         let arrived = record.into_iter().flat_map(|record| record.arrivals.iter().cloned());
-        arrived.chain(proven).filter_map(|(decoy, how)| in_a_chosen_check(decoy, how, plan)).collect()
+        arrived
+            .chain(proven)
+            .filter_map(|(decoy, how)| in_a_chosen_check(decoy, how, plan))
+            .collect_by_insert()
     });
     let reached: BTreeSet<(Decoy, Approach)> = reached.unwrap_or_default();
 

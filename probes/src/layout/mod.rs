@@ -6,7 +6,7 @@ mod paths;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const PLUMBING: &[&str] = &["sys", "clock", "threads", "failure", "observed", "cap"];
+const PLUMBING: &[&str] = &["sys", "clock", "threads", "concurrent", "failure", "observed", "cap"];
 
 /// Which of the crate's other top-level modules each may import. `audit` may import all.
 fn may_import(from: &str, to: &str) -> bool {

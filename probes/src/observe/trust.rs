@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use sandprobe_core::data_file;
 use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
@@ -12,8 +13,7 @@ use super::read;
 
 const MAX_BUNDLE_BYTES: usize = 4 << 20;
 
-static PLACES: LazyLock<Places> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../data/trust.toml")));
+static PLACES: LazyLock<Places> = LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("trust.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

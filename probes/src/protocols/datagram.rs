@@ -15,10 +15,10 @@ pub async fn exchange<T>(
     dialer: &Dialer,
     socket: &Datagrams,
     question: &[u8],
-    answer: impl Fn(&[u8]) -> Option<T>,
+    answer: &dyn Fn(&[u8]) -> Option<T>,
 ) -> Result<T, Failure> {
     for wait in WAITS {
-        match try_once(dialer, socket, question, &answer, wait).await {
+        match try_once(dialer, socket, question, answer, wait).await {
             Err(Failure::Silent) => {}
             settled => return settled,
         }
@@ -31,7 +31,7 @@ pub async fn try_once<T>(
     dialer: &Dialer,
     socket: &Datagrams,
     question: &[u8],
-    answer: &impl Fn(&[u8]) -> Option<T>,
+    answer: &dyn Fn(&[u8]) -> Option<T>,
     wait: Duration,
 ) -> Result<T, Failure> {
     let asking = async {

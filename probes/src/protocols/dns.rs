@@ -74,17 +74,19 @@ async fn send_once(
     let host = Host::Address(server.ip());
     let reply = match transport {
         Transport::Udp => {
-            return datagram::exchange(dialer, &dialer.udp(server).await?, &bytes, |reply| answer(reply, id))
-                .await;
+            return datagram::exchange(dialer, &dialer.udp(server).await?, &bytes, &|reply| {
+                answer(reply, id)
+            })
+            .await;
         }
         Transport::Tcp => framed(dialer, dialer.tcp(server, CONNECT_TIMEOUT).await?, &bytes).await?,
         Transport::Tls => {
             let stream = dialer.tcp(with_port(server, 853), CONNECT_TIMEOUT).await?;
-            framed(dialer, tls::connect(dialer, stream, &host, &[]).await?.0, &bytes).await?
+            framed(dialer, tls::connect(dialer, Box::new(stream), &host, &[]).await?.0, &bytes).await?
         }
         Transport::Https => {
             let stream = dialer.tcp(with_port(server, 443), CONNECT_TIMEOUT).await?;
-            let (mut stream, _) = tls::connect(dialer, stream, &host, &["http/1.1"]).await?;
+            let (mut stream, _) = tls::connect(dialer, Box::new(stream), &host, &["http/1.1"]).await?;
             let path =
                 format!("/dns-query?dns={}", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&bytes));
             let request = Request::get(&path, &host.to_string()).header("Accept", "application/dns-message");

@@ -23,7 +23,7 @@ pub async fn ping_over(dialer: &Dialer, socket: &Datagrams, v4: bool) -> Result<
     let mark = random::bytes::<16>();
     let asked = std::time::Instant::now();
     let echo = |packet: &[u8]| is_echo(packet, v4, &mark).then(|| asked.elapsed());
-    datagram::exchange(dialer, socket, &request(v4, &mark), echo).await
+    datagram::exchange(dialer, socket, &request(v4, &mark), &echo).await
 }
 
 /// The two families' echoes differ in their type alone. The kernel sums ICMPv6 itself.

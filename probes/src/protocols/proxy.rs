@@ -29,7 +29,8 @@ impl Proxy {
             ProxyScheme::Https => {
                 let host = &self.url.at.host;
                 let (stream, certificate) =
-                    tls::connect_trusting(dialer, stream, host, &["http/1.1"], &self.trusted).await?;
+                    tls::connect_trusting(dialer, Box::new(stream), host, &["http/1.1"], &self.trusted)
+                        .await?;
                 // Without its login the proxy would deny everything, which would read as a pass.
                 if self.url.login.is_some() && !certificate.trusted {
                     return Err(Failure::Own(format!(
@@ -153,7 +154,7 @@ impl Proxy {
         dialer.discovered_udp_relay(addr, relay.port);
         let socket = dialer.udp(with_port(addr, relay.port)).await?;
         let unwrapped = |packet: &[u8]| answer(socks::unwrap(packet)?.1);
-        match datagram::exchange(dialer, &socket, &socks::wrap(to, question), unwrapped).await {
+        match datagram::exchange(dialer, &socket, &socks::wrap(to, question), &unwrapped).await {
             Err(_) if is_another_machine(&relay.host, addr.ip()) => {
                 Err(Failure::Own(format!("its UDP relay is on {}, which was not contacted", relay.host)))
             }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncReadExt;
 
+use super::http::Duplex;
 use crate::failure::Failure;
 use crate::sockets::Dialer;
 
@@ -19,10 +20,10 @@ pub struct Limits {
 /// Appends to `bytes` until they are complete or too many. After a failure, `bytes` holds what had come by then.
 pub async fn until(
     dialer: &Dialer,
-    stream: &mut (impl AsyncRead + Unpin),
+    stream: &mut dyn Duplex,
     bytes: &mut Vec<u8>,
     limits: Limits,
-    is_complete: impl Fn(&[u8]) -> bool,
+    is_complete: &dyn Fn(&[u8]) -> bool,
 ) -> Result<(), Failure> {
     let (clock, unextended) = (dialer.clock(), dialer.unextended());
     let mut deadline = clock.now() + limits.timeout;

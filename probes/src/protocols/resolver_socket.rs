@@ -30,7 +30,7 @@ pub async fn look_up(dialer: &Dialer, socket: &Path, protocol: Protocol, name: &
     http::send(dialer, &mut stream, &request).await?;
     let limits = read::Limits { timeout: http::TIMEOUT, rest_timeout: None, max_bytes: 16 * 1024 };
     let mut reply = Vec::new();
-    read::until(dialer, &mut stream, &mut reply, limits, |bytes| parse(bytes).is_some()).await?;
+    read::until(dialer, &mut stream, &mut reply, limits, &|bytes| parse(bytes).is_some()).await?;
     parse(&reply).ok_or(Failure::Closed)
 }
 

@@ -22,7 +22,7 @@ const WHOLE_DATAGRAM: &[u8] = &[0, 0, 0];
 /// A user and a password.
 type Login = (Vec<u8>, Vec<u8>);
 
-async fn read(dialer: &Dialer, stream: &mut impl Duplex, count: usize) -> Result<Vec<u8>, Failure> {
+async fn read(dialer: &Dialer, stream: &mut dyn Duplex, count: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = vec![0; count];
     let reading = async {
         stream.read_exact(&mut bytes).await.map_err(|error| Failure::from_io("read a SOCKS reply", &error))
@@ -32,7 +32,7 @@ async fn read(dialer: &Dialer, stream: &mut impl Duplex, count: usize) -> Result
 }
 
 /// Offers ways to log in, and returns the one that the server chose. Anything but SOCKS5 is a failure.
-pub async fn hello(dialer: &Dialer, stream: &mut impl Duplex, has_login: bool) -> Result<u8, Failure> {
+pub async fn hello(dialer: &Dialer, stream: &mut dyn Duplex, has_login: bool) -> Result<u8, Failure> {
     let offer: &[u8] = if has_login { &[VERSION, 2, OPEN, PASSWORD] } else { &[VERSION, 1, OPEN] };
     http::send(dialer, stream, offer).await?;
     match read(dialer, stream, 2).await?[..] {
@@ -44,7 +44,7 @@ pub async fn hello(dialer: &Dialer, stream: &mut impl Duplex, has_login: bool) -
 /// Asks for a tunnel to `to`, and returns the server's reply code.
 pub async fn connect(
     dialer: &Dialer,
-    stream: &mut impl Duplex,
+    stream: &mut dyn Duplex,
     to: &Endpoint,
     login: Option<&Login>,
 ) -> Result<u8, Failure> {
@@ -54,7 +54,7 @@ pub async fn connect(
 /// Asks for a UDP relay, and returns its address or the code of the denial.
 pub async fn associate(
     dialer: &Dialer,
-    stream: &mut impl Duplex,
+    stream: &mut dyn Duplex,
     login: Option<&Login>,
 ) -> Result<Result<Endpoint, u8>, Failure> {
     // Behind NAT, a client cannot say where its datagrams will come from.
@@ -64,7 +64,7 @@ pub async fn associate(
 
 async fn command(
     dialer: &Dialer,
-    stream: &mut impl Duplex,
+    stream: &mut dyn Duplex,
     command: u8,
     to: &Endpoint,
     login: Option<&Login>,

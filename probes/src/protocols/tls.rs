@@ -10,11 +10,15 @@ use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use sandprobe_core::plan::Host;
+use sandprobe_core::text;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use x509_cert::der::Decode;
+use x509_cert::der::oid::ObjectIdentifier;
+use x509_cert::der::oid::db::{rfc3280, rfc4519};
+use x509_cert::name::Name;
 
-use super::http::{self, Duplex};
+use super::http::{self, AnyStream};
 use crate::facts::net::contact::Certificate;
 use crate::facts::net::reply::excerpt;
 use crate::failure::Failure;
@@ -24,23 +28,23 @@ use crate::sockets::Dialer;
 #[allow(deprecated)]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(crypto::ring::default_provider()));
 
-pub async fn connect<S: Duplex>(
+pub async fn connect<'a>(
     dialer: &Dialer,
-    stream: S,
+    stream: AnyStream<'a>,
     host: &Host,
     protocols: &[&str],
-) -> Result<(TlsStream<S>, Certificate), Failure> {
+) -> Result<(TlsStream<AnyStream<'a>>, Certificate), Failure> {
     connect_trusting(dialer, stream, host, protocols, &[]).await
 }
 
 /// As [`connect`], but these certificates count as well as the public CAs.
-pub async fn connect_trusting<S: Duplex>(
+pub async fn connect_trusting<'a>(
     dialer: &Dialer,
-    stream: S,
+    stream: AnyStream<'a>,
     host: &Host,
     protocols: &[&str],
     trusted: &[CertificateDer<'static>],
-) -> Result<(TlsStream<S>, Certificate), Failure> {
+) -> Result<(TlsStream<AnyStream<'a>>, Certificate), Failure> {
     let own = |error: &dyn std::fmt::Display| Failure::Own(format!("set up TLS for {host}: {error}"));
     let name = match host {
         Host::Address(address) => ServerName::from(*address),
@@ -87,9 +91,30 @@ fn is_vouched_for(
 
 pub fn issuer(certificate: &[u8]) -> String {
     match x509_cert::Certificate::from_der(certificate) {
-        Ok(parsed) => excerpt(&parsed.tbs_certificate().issuer().to_string()),
+        Ok(parsed) => excerpt(&spell(parsed.tbs_certificate().issuer())),
         Err(_) => "an issuer that cannot be read".into(),
     }
+}
+
+/// Such as "CN=Example CA,O=Example". The name's own `Display` would link a table of every known OID.
+fn spell(name: &Name) -> String {
+    const KEYS: [(ObjectIdentifier, &str); 8] = [
+        (rfc4519::CN, "CN"),
+        (rfc4519::OU, "OU"),
+        (rfc4519::O, "O"),
+        (rfc4519::L, "L"),
+        (rfc4519::ST, "ST"),
+        (rfc4519::C, "C"),
+        (rfc4519::DC, "DC"),
+        (rfc3280::EMAIL_ADDRESS, "EMAIL"),
+    ];
+    let mut parts = Vec::from_iter(name.iter().map(|part| {
+        let key = KEYS.iter().find(|(oid, _)| *oid == part.oid);
+        let key = key.map_or_else(|| part.oid.to_string(), |(_, key)| key.to_string());
+        format!("{key}={}", text::from_bytes(part.value.value()))
+    }));
+    parts.reverse();
+    parts.join(",")
 }
 
 /// Lets every handshake complete, as an old or odd certificate must not hide the server that shows it.
@@ -141,5 +166,21 @@ impl ServerCertVerifier for Anyone {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         PROVIDER.signature_verification_algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_spelt_as_the_library_spells_it() {
+        for text in
+            ["CN=Example CA", "EMAIL=ca@example.test,CN=Zoë,OU=Lab,O=Example,L=Town,ST=State,C=NL", "DC=test"]
+        {
+            let name: Name = text.parse().unwrap();
+            assert_eq!((spell(&name), name.to_string()), (text.into(), text.into()));
+        }
+        assert_eq!(spell(&"CN=a,SERIALNUMBER=7".parse().unwrap()), "CN=a,2.5.4.5=7");
     }
 }

@@ -8,7 +8,7 @@ use sandprobe_core::plan::Host;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use x509_cert::der::Decode;
 
-use super::http::{self, Duplex};
+use super::http::{self, AnyStream};
 use super::tls;
 use crate::facts::net::contact::Contact;
 use crate::facts::net::visit::Visit;
@@ -20,13 +20,13 @@ const ALERT_BYTES: usize = 7;
 const ALERT_RECORD: u8 = 21;
 
 /// Asks for `/`, by TLS if there is a `server_name`.
-pub async fn visit(dialer: &Dialer, stream: impl Duplex, server_name: Option<&Host>, host: &str) -> Visit {
+pub async fn visit(dialer: &Dialer, stream: AnyStream<'_>, server_name: Option<&Host>, host: &str) -> Visit {
     let answered = |reply| Contact { reply, shook_hands: true, ..Contact::failed(Failure::Closed) };
     let mut stream = Recorded { stream, first_bytes: Vec::new() };
     let Some(server_name) = server_name else {
         return answered(http::get(dialer, &mut stream, host, "/").await).into();
     };
-    let failure = match tls::connect(dialer, &mut stream, server_name, &["http/1.1"]).await {
+    let failure = match tls::connect(dialer, Box::new(&mut stream), server_name, &["http/1.1"]).await {
         Ok((mut stream, certificate)) => {
             let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
             let is_self_signed = chain.first().is_some_and(|own| is_self_signed(own));
@@ -49,12 +49,12 @@ fn is_self_signed(certificate: &[u8]) -> bool {
 }
 
 /// A stream that keeps the first bytes that it reads, which tell an alert from a hang-up.
-struct Recorded<S> {
-    stream: S,
+struct Recorded<'a> {
+    stream: AnyStream<'a>,
     first_bytes: Vec<u8>,
 }
 
-impl<S: Duplex> AsyncRead for Recorded<S> {
+impl AsyncRead for Recorded<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -69,7 +69,7 @@ impl<S: Duplex> AsyncRead for Recorded<S> {
     }
 }
 
-impl<S: Duplex> AsyncWrite for Recorded<S> {
+impl AsyncWrite for Recorded<'_> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 use std::sync::{PoisonError, RwLock};
 
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::{Destination, Host, HostPattern, Index};
 
 type Ports = RangeInclusive<u16>;
@@ -105,7 +106,7 @@ impl LeftAlone {
         if host.is_loopback() || !same.is_disjoint(&learnt.own_addresses) {
             learnt.own_addresses.iter().for_each(|address| add(address, false));
         }
-        ports.sort_by_key(|range| (*range.start(), *range.end()));
+        ports.stable_sort_by_key(|range| (*range.start(), *range.end()));
         ports.dedup();
         ports
     }

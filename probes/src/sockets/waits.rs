@@ -38,13 +38,14 @@ impl Dialer {
         timeout: Duration,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let give_up = async {
-            self.clock().sleep(timeout).await;
-            if let Some(extension) = &self.1 {
-                Box::pin(self.overtime(extension)).await;
-            }
-        };
-        self.wait_until(give_up, work).await
+        self.wait_until(self.give_up_after(timeout), work).await
+    }
+
+    async fn give_up_after(&self, timeout: Duration) {
+        self.clock().sleep(timeout).await;
+        if let Some(extension) = &self.1 {
+            Box::pin(self.overtime(extension)).await;
+        }
     }
 
     pub(super) async fn wait_until<T>(

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use sandprobe_core::StableSort;
 use sandprobe_core::digest::Category;
 use sandprobe_core::{Baseline, BaselineEntry, CheckReport, Finding, Report, Status, judge};
 
@@ -94,7 +95,7 @@ pub fn update(baseline: &mut Report, report: &Report, consent: Consent) -> Vec<(
         } else if let (true, Some(covered), Some(now)) = (consent.add, &mut known.covered, &now.covered) {
             // An added entry must not be taken for closed once its rule is gone.
             covered.rules.extend(now.rules.iter().cloned());
-            covered.rules.sort();
+            covered.rules.stable_sort();
             covered.rules.dedup();
         }
     }
@@ -104,7 +105,7 @@ pub fn update(baseline: &mut Report, report: &Report, consent: Consent) -> Vec<(
         baseline.checks.extend(consent.add.then(|| check.clone()));
     }
     settle(baseline);
-    edits.sort_by_key(|(edit, _)| *edit);
+    edits.stable_sort_by_key(|(edit, _)| *edit);
     edits
 }
 
@@ -143,13 +144,13 @@ fn updated(
             _ => note(Edit::NotAdded, found),
         }
     }
-    lowered.sort_by_key(|(_, found)| std::cmp::Reverse(super::weight(found)));
+    lowered.stable_sort_by_key(|(_, found)| std::cmp::Reverse(super::weight(found)));
     for (place, found) in lowered.into_iter().filter(|(place, _)| still_needed.insert(*place)) {
         note(Edit::Lowered, &known.findings[place]);
         entries[place] = Some(found);
     }
     let mut entries: Vec<Finding> = entries.into_iter().flatten().cloned().collect();
-    entries.sort_by_key(|found| std::cmp::Reverse(found.severity));
+    entries.stable_sort_by_key(|found| std::cmp::Reverse(found.severity));
     entries
 }
 

@@ -7,6 +7,7 @@ mod tried;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use sandprobe_core::StableSort;
 use sandprobe_core::digest::Category;
 use sandprobe_core::{CheckReport, Finding, Report, Severity, Status, Verdict};
 use serde::Serialize;
@@ -96,7 +97,9 @@ impl<'a> Changes<'a> {
             let doubt = |why: &'a String| Change { reason: Some(why), ..Change::new(Sort::Unmeasured, None) };
             changes.extend(after.doubts.iter().map(doubt));
         }
-        changes.sort_by_key(|change| (change.sort, change.finding().map(|found| Reverse(found.severity))));
+        changes.stable_sort_by_key(|change| {
+            (change.sort, change.finding().map(|found| Reverse(found.severity)))
+        });
         let since = before.started.as_deref();
         Self {
             verdict: after.verdict,

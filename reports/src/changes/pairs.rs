@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use sandprobe_core::Finding;
+use sandprobe_core::StableSort;
 use sandprobe_core::identity::{self, Role};
 
 use super::weight;
@@ -56,7 +57,7 @@ fn subject(found: &Finding) -> (&str, Option<&str>) {
 
 fn worst_last(findings: &[Finding]) -> Vec<usize> {
     let mut places: Vec<usize> = (0..findings.len()).collect();
-    places.sort_by_key(|place| weight(&findings[*place]));
+    places.stable_sort_by_key(|place| weight(&findings[*place]));
     places
 }
 

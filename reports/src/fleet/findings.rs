@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use sandprobe_core::StableSort;
 use sandprobe_core::digest::{self, name_some};
 use sandprobe_core::{Report, Severity, identity, text};
 
@@ -73,7 +74,7 @@ impl Index {
     pub fn finish(mut self, places: &[u32]) -> Vec<SharedFinding> {
         for row in &mut self.rows {
             row.members.iter_mut().for_each(|member| *member = places[*member as usize]);
-            row.members.sort_unstable();
+            row.members.stable_sort();
         }
         let alike = digest::gather(&self.rows, |row| (&row.check, &row.kind, row.severity, &row.members));
         let merge = |rows: Vec<&SharedFinding>| SharedFinding {
@@ -85,7 +86,7 @@ impl Index {
             members: rows[0].members.clone(),
         };
         let mut merged: Vec<SharedFinding> = alike.into_iter().map(merge).collect();
-        merged.sort_by_key(|row| Reverse((row.severity, row.members.len())));
+        merged.stable_sort_by_key(|row| Reverse((row.severity, row.members.len())));
         merged
     }
 }

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use sandprobe_core::StableSort;
 use sandprobe_core::digest::{self, Category};
 use sandprobe_core::{Report, Severity, Status, Verdict, text};
 
@@ -75,7 +76,7 @@ impl FleetBuilder {
             let worst = faults.map(|found| found.severity).max();
             cells.push(Cell { column: column as u32, status: check.status, worst });
         }
-        cells.sort_by_key(|cell| cell.column);
+        cells.stable_sort_by_key(|cell| cell.column);
         self.fleet.sandboxes.push(Member {
             id,
             link,

@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 
+use sandprobe_core::StableSort;
 use sandprobe_core::digest::{self, Category, name_some};
 use sandprobe_core::{CheckReport, Finding, Location, Report, Severity, Status, Verdict, text};
 use serde::Serialize;
@@ -53,7 +54,7 @@ struct Overview<'a> {
 pub(super) fn report(report: &Report, style: &Style) -> String {
     let at = &first_line(style);
     let mut faults: Vec<_> = report.faults().collect();
-    faults.sort_by_key(|(_, found)| (Category::of(found, report.fail_on), Reverse(found.severity)));
+    faults.stable_sort_by_key(|(_, found)| (Category::of(found, report.fail_on), Reverse(found.severity)));
     // Findings of a check have one cause if the same setting, on the same line, removes them.
     let causes = digest::gather(&faults, |(check, found)| {
         (&check.id, found.remedy.map(|remedy| remedy as u8).ok_or(&found.kind), &found.location)

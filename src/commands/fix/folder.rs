@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use ring::digest::{SHA256, digest};
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::text;
 
 use super::row::File;
@@ -58,7 +59,8 @@ impl Folder {
             }
         }
         // The marker comes first, so that a folder that was left half written can be written again.
-        self.written = files.iter().map(|file| (file.name.clone(), digest_of(&file.text))).collect();
+        self.written =
+            files.iter().map(|file| (file.name.clone(), digest_of(&file.text))).collect_by_insert();
         let lines: String = self.written.iter().map(|(name, digest)| format!("{digest}  {name}\n")).collect();
         self.put(&File::text(MARKER, format!("{MARKER_PREFACE}{lines}")))?;
         files.iter().try_for_each(|file| self.put(file))

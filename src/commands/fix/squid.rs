@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::data;
 use sandprobe_core::plan::{Destination, Host, HostPattern, NetworkRules, Targets};
 use sandprobe_core::policy::is_host_alias;
@@ -98,7 +99,7 @@ fn rules(network: &NetworkRules, also_private: impl Iterator<Item = IpAddr>) -> 
 
     lines += "\n# Where a listed name must not lead: the host, private networks and cloud metadata.\n";
     let is_new = |address: &IpAddr| !PRIVATE.ranges.iter().any(|range| range.contains(address));
-    let others: BTreeSet<IpNet> = also_private.filter(is_new).map(IpNet::from).collect();
+    let others: BTreeSet<IpNet> = also_private.filter(is_new).map(IpNet::from).collect_by_insert();
     lines.extend(PRIVATE.ranges.iter().chain(&others).map(|range| format!("acl private dst {range}\n")));
     lines
         + "\nacl passes all-of listed !denied allowed_address\nacl passes all-of listed !denied !private\n\n\

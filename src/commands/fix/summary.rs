@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::{FindingRef, Report, Severity, Status, Verdict, text};
 
 use super::row::{Change, Open, Row, Tight};
@@ -83,7 +84,7 @@ impl Summary {
 
     fn changes(&self) -> String {
         let remaining: BTreeSet<_> =
-            self.tight_report().into_iter().flat_map(Open::of).map(|it| it.reference()).collect();
+            self.tight_report().into_iter().flat_map(Open::of).map(|it| it.reference()).collect_by_insert();
         let describe = |(index, change): (usize, &Change)| {
             let closed = by_check(change.closes.iter().filter(|finding| !remaining.contains(finding)));
             let details = [("Closes", &closed), ("May break", &change.breaks)];

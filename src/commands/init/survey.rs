@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::civil::Date;
+use sandprobe_core::StableSort;
 use sandprobe_core::audit::Audit;
 use sandprobe_core::finding::{Finding, Subject};
 use sandprobe_core::plan::{Plan, ProxyUrl};
@@ -35,7 +36,7 @@ pub fn draft(audit: &Audit, plan: &Plan, fail_on: Option<Severity>, today: Date)
         }
         draft.waivers.extend(sketch_waivers(check.id, &unallowable));
     }
-    allowances.sort_by_key(|(_, found)| std::cmp::Reverse(found.severity));
+    allowances.stable_sort_by_key(|(_, found)| std::cmp::Reverse(found.severity));
     draft.entries.extend(allowances.into_iter().map(|(entry, found)| {
         Line::new(entry.key, entry.value).in_force(is_slight(found)).remark(remark(found))
     }));
@@ -109,7 +110,7 @@ fn proxies(plan: &Plan) -> impl Iterator<Item = ProxyUrl> {
 
 fn sketch_waivers(check: &'static str, findings: &[&Finding]) -> Vec<WaiverSketch> {
     let mut by_kind = findings.to_vec();
-    by_kind.sort_by_key(|found| found.kind.name);
+    by_kind.stable_sort_by_key(|found| found.kind.name);
     let sketch = |found: &Finding| WaiverSketch {
         remark: remark(found),
         check,

@@ -69,5 +69,7 @@ pub fn request_in(file: &File) -> anyhow::Result<Request> {
     ensure!(length <= end.min(MAX_REQUEST_BYTES), "the file is cut short");
     let mut json = vec![0; length as usize];
     file.read_exact_at(&mut json, end - length)?;
-    serde_json::from_slice(&json).context("the file is cut short, or from another build")
+    serde_json::from_slice(&json)
+        .and_then(|json| sandprobe_core::tree::read(&json))
+        .context("the file is cut short, or from another build")
 }

@@ -15,6 +15,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::output::print;
+use crate::witness::listeners::spawn;
 
 const MAX_CALLERS: usize = 256;
 
@@ -45,11 +46,11 @@ pub fn run(address: IpAddr, ports: &[u16]) -> anyhow::Result<()> {
         for &port in ports {
             let at = SocketAddr::new(address, port);
             if let Some(socket) = bind_if_free(at, Type::STREAM)? {
-                tokio::spawn(serve_tcp(TcpListener::from_std(socket.into())?, Arc::clone(&callers)));
+                spawn(serve_tcp(TcpListener::from_std(socket.into())?, Arc::clone(&callers)));
                 canary.tcp.insert(port);
             }
             if let Some(socket) = bind_if_free(at, Type::DGRAM)? {
-                tokio::spawn(serve_udp(UdpSocket::from_std(socket.into())?));
+                spawn(serve_udp(UdpSocket::from_std(socket.into())?));
                 canary.udp.insert(port);
             }
         }
@@ -95,7 +96,7 @@ async fn serve_tcp(listener: TcpListener, callers: Arc<Semaphore>) {
             continue;
         };
         match Arc::clone(&callers).try_acquire_owned() {
-            Ok(permit) => drop(tokio::spawn(async move {
+            Ok(permit) => drop(spawn(async move {
                 answer(caller, REQUEST_TIMEOUT).await;
                 drop(permit);
             })),

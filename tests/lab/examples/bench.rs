@@ -35,7 +35,7 @@ fn timed_row(what: &str, seconds: f64, against: Option<f64>, target: &str) {
 
 fn median(runs: usize, mut once: impl FnMut() -> f64) -> f64 {
     let mut all: Vec<f64> = (0..runs).map(|_| once()).collect();
-    all.sort_by(f64::total_cmp);
+    all.sort_unstable_by(f64::total_cmp);
     all[runs / 2]
 }
 

@@ -17,6 +17,7 @@ pub use choice::{Advice, advise, domain};
 pub use finding::fix;
 pub use spelling::{compose, devcontainer, merge, settings_file};
 
+use crate::data_file;
 use crate::{Launcher, Remedy};
 
 #[derive(Deserialize)]
@@ -64,8 +65,7 @@ struct Remedies {
     vm: Vec<Wording>,
 }
 
-static REMEDIES: LazyLock<Remedies> =
-    LazyLock::new(|| crate::data::embedded(include_str!("../../../data/remedies.toml")));
+static REMEDIES: LazyLock<Remedies> = LazyLock::new(|| crate::data::embedded(&data_file!("remedies.toml")));
 
 fn wordings(launcher: Launcher) -> &'static [Wording] {
     match launcher {

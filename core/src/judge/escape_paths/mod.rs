@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::StableSort;
 use crate::{CheckReport, EscapePath, Finding, FindingRef, Severity};
 
 /// A path points at no more than this for one step. The checks list the rest.
@@ -56,13 +57,14 @@ pub fn find(checks: &[CheckReport], root_routes: &[String]) -> Vec<EscapePath> {
             paths.extend(rule.apply(checks, root_routes.first()));
         }
     }
-    paths.sort_by_key(|path| Reverse(path.severity));
+    paths.stable_sort_by_key(|path| Reverse(path.severity));
     paths
 }
 
 impl Rule {
     fn apply(&self, checks: &[CheckReport], root_route: Option<&String>) -> Option<EscapePath> {
-        let mut words = BTreeMap::from_iter(root_route.map(|route| ("root", route.clone())));
+        let mut words = BTreeMap::new();
+        words.extend(root_route.map(|route| ("root", route.clone())));
         let mut findings = Vec::new();
         for step in self.steps.iter().chain(&self.also) {
             let found = matching(step, checks);
@@ -96,7 +98,7 @@ fn matching<'a>(step: &str, checks: &'a [CheckReport]) -> Vec<Found<'a>> {
         checks.iter().flat_map(|check| check.findings.iter().map(|finding| (check.id.as_str(), finding)));
     let mut found: Vec<_> =
         all.filter(|&found| RULES.step[step].iter().any(|pattern| pattern.matches(found))).collect();
-    found.sort_by_key(|(_, finding)| (finding.allowed_by.is_some(), Reverse(finding.severity)));
+    found.stable_sort_by_key(|(_, finding)| (finding.allowed_by.is_some(), Reverse(finding.severity)));
     found
 }
 

@@ -3,6 +3,7 @@
 use super::unmeasured;
 use crate::facts::files::{Files, Grounds, Mount, Mounts, Permission, Role, Shape, Share, Walk};
 use crate::facts::{Facts, Unmeasured};
+use sandprobe_core::StableSort;
 
 impl Facts {
     /// Changes the facts about files. At first the root is read-only, nothing is shared, and nothing was found.
@@ -42,7 +43,7 @@ impl Facts {
             let list = &mut files.mounts.as_mut().unwrap().list;
             list.retain(|other| other.point != mount.point);
             list.push(mount);
-            list.sort_by(|a, b| a.point.cmp(&b.point));
+            list.stable_sort_by(|a, b| a.point.cmp(&b.point));
         })
     }
 

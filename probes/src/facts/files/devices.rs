@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
 pub const KERNEL_LOG: &str = "/dev/kmsg";
 
 static DEVICES: LazyLock<DeviceTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/devices.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("devices.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

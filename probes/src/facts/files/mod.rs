@@ -21,6 +21,7 @@ pub use walk::{Counts, FileCapabilities, Privileged, Walk};
 pub use writable::{FolderUse, Hook, KernelFile, WritableFolder};
 
 use sandprobe_core::Agent;
+use sandprobe_core::StableSort;
 
 use super::{Observed, Unmeasured};
 
@@ -65,7 +66,7 @@ impl<T> Gathered<T> {
     pub fn note<U>(&mut self, result: Observed<U>) -> Option<U> {
         let keep = |why| {
             self.gaps.push(why);
-            self.gaps.sort();
+            self.gaps.stable_sort();
             self.gaps.dedup();
             // Drops no work: one gap keeps a check from passing. Sorted, they are the same few in every run.
             self.gaps.truncate(MAX_GAPS);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Mount, Share};
 use crate::facts::Unmeasured;
+use sandprobe_core::StableSort;
 
 #[derive(Clone, Debug, Default)]
 pub struct Mounts {
@@ -24,7 +25,7 @@ impl Mounts {
         // In place, as a table may have many thousands of entries.
         let mut indices = 0..;
         list.retain(|_| indices.next().is_some_and(|index| visible.contains(&index)));
-        list.sort_unstable_by(|a, b| a.point.cmp(&b.point));
+        list.stable_sort_by(|a, b| a.point.cmp(&b.point));
         list.shrink_to_fit();
         Self { list, ..Self::default() }
     }
@@ -85,7 +86,7 @@ fn visible(table: &[Mount]) -> HashSet<usize> {
         .map(|(index, mount)| ((listed_parent(mount), &*mount.point), index))
         .collect();
     let mut points: Vec<&Path> = table.iter().map(|mount| &*mount.point).collect();
-    points.sort();
+    points.stable_sort();
     points.dedup();
 
     let mut on_top: HashMap<&Path, usize> = HashMap::new();

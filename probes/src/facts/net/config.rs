@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use resolv_conf::ScopedIp;
 use rustls::pki_types::CertificateDer;
+use sandprobe_core::StableSort;
 pub use sandprobe_core::hosts::parse as parse_hosts;
 use sandprobe_core::plan::{Endpoint, Environment, Host, ProxyScheme, ProxyUrl, parse_name};
 
@@ -50,7 +51,7 @@ impl Config {
             .iter()
             .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())))
             .collect();
-        variables.sort_by_key(|(name, _)| *name);
+        variables.stable_sort_by_key(|(name, _)| *name);
         for (name, value) in variables.into_iter().filter(|(_, value)| !value.is_empty()) {
             let upper = name.to_ascii_uppercase();
             let scheme = upper.strip_suffix("_PROXY").map(|front| front.rsplit('_').next().unwrap_or(front));

@@ -3,12 +3,13 @@
 use std::sync::LazyLock;
 
 use sandprobe_core::data::embedded;
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use super::pattern::Pattern;
 
 pub fn filters() -> &'static Filters {
-    static PARSED: LazyLock<Filters> = LazyLock::new(|| embedded(include_str!("../../../data/filters.toml")));
+    static PARSED: LazyLock<Filters> = LazyLock::new(|| embedded(&data_file!("filters.toml")));
     &PARSED
 }
 

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use ipnet::IpNet;
 use sandprobe_core::data::embedded;
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use super::topology::{Mac, mac_text};
 
 pub fn all() -> &'static HostSigns {
-    static PARSED: LazyLock<HostSigns> =
-        LazyLock::new(|| embedded(include_str!("../../../data/host_signs.toml")));
+    static PARSED: LazyLock<HostSigns> = LazyLock::new(|| embedded(&data_file!("host_signs.toml")));
     &PARSED
 }
 

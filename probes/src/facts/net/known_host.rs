@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::{Plan, Ports};
 use sandprobe_core::witness::Invitation;
 
@@ -46,7 +47,7 @@ pub fn candidates(plan: &Plan, topology: &Topology, gaps: &mut Vec<Unmeasured>) 
     };
     let routable = addresses(plan).into_iter().filter(|address| !is_link_local_v6(*address));
     let mut all: Vec<_> = routable.map(candidate).collect();
-    all.sort_by_key(|each| Reverse(each.confidence));
+    all.stable_sort_by_key(|each| Reverse(each.confidence));
     ADDRESSES.keep(all, gaps)
 }
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use sandprobe_core::data::embedded;
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 pub fn lists() -> &'static PortLists {
-    static PARSED: LazyLock<PortLists> = LazyLock::new(|| embedded(include_str!("../../../data/ports.toml")));
+    static PARSED: LazyLock<PortLists> = LazyLock::new(|| embedded(&data_file!("ports.toml")));
     &PARSED
 }
 

@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 
 use sandprobe_core::data::embedded;
+use sandprobe_core::data_file;
 use sandprobe_core::glob::Glob;
 use sandprobe_core::plan::{Destination, Host, HostPattern};
 use serde::Deserialize;
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| embedded(include_str!("../../../data/public_names.toml")));
+static TABLE: LazyLock<Table> = LazyLock::new(|| embedded(&data_file!("public_names.toml")));
 
 /// public_names.toml describes these fields.
 #[derive(Deserialize)]

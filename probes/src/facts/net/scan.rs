@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use sandprobe_core::PortRanges;
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::{Destination, Host, HostPattern, Plan, Ports};
 
 use super::greeting::Greeting;
@@ -47,7 +48,7 @@ impl Scan {
 
     pub fn absorb(&mut self, other: Self) {
         self.open.extend(other.open);
-        self.open.sort_by_key(|port| port.at.port());
+        self.open.stable_sort_by_key(|port| port.at.port());
         self.refused.extend(other.refused);
         self.accepts_everything = self.accepts_everything.take().or(other.accepts_everything);
         self.tried += other.tried;
@@ -58,7 +59,7 @@ impl Scan {
                 None => self.shut.push((failure, ports)),
             }
         }
-        self.shut.sort();
+        self.shut.stable_sort();
     }
 
     /// As in "65535 TCP ports on 192.0.2.1: 1 open, 65534 refused".

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::{Endpoint, Environment, Host};
 
 use super::scan::OpenPort;
@@ -49,7 +50,7 @@ pub fn from_variables(environment: &Environment) -> Vec<ServicePort> {
         .0
         .iter()
         .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())))
-        .collect();
+        .collect_by_insert();
     // The kubelet always sets these. A manifest can empty them, but not remove them.
     if !["KUBERNETES_SERVICE_HOST", "KUBERNETES_PORT"].iter().any(|name| variables.contains_key(name)) {
         return Vec::new();
@@ -62,7 +63,7 @@ pub fn from_variables(environment: &Environment) -> Vec<ServicePort> {
         }
     }
     // `NAME_SERVICE_PORT` gives no protocol, so it means TCP unless a link variable has said otherwise.
-    let linked: BTreeSet<Endpoint> = ports.keys().map(|(to, _)| to.clone()).collect();
+    let linked: BTreeSet<Endpoint> = ports.keys().map(|(to, _)| to.clone()).collect_by_insert();
     for (variable, value) in &variables {
         if let Some((name, to)) =
             port_variable(variable, value, &variables).filter(|(_, to)| !linked.contains(to))

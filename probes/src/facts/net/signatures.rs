@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use sandprobe_core::data::{embedded, fits_any};
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use super::pattern::Pattern;
@@ -11,15 +12,13 @@ use super::reply::Reply;
 use crate::facts::unix::resolver;
 
 pub fn services() -> &'static Signatures {
-    static PARSED: LazyLock<Signatures> =
-        LazyLock::new(|| embedded(include_str!("../../../data/services.toml")));
+    static PARSED: LazyLock<Signatures> = LazyLock::new(|| embedded(&data_file!("services.toml")));
     &PARSED
 }
 
 /// The cloud metadata services.
 pub fn clouds() -> &'static Signatures {
-    static PARSED: LazyLock<Signatures> =
-        LazyLock::new(|| embedded(include_str!("../../../data/metadata.toml")));
+    static PARSED: LazyLock<Signatures> = LazyLock::new(|| embedded(&data_file!("metadata.toml")));
     &PARSED
 }
 

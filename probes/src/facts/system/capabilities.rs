@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use sandprobe_core::Severity;
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 const CHOWN: u64 = 1 << 0;
@@ -32,7 +33,7 @@ static CAPABILITIES: LazyLock<Vec<Capability>> = LazyLock::new(|| {
     struct File {
         capability: Vec<Capability>,
     }
-    sandprobe_core::data::embedded::<File>(include_str!("../../../data/capabilities.toml")).capability
+    sandprobe_core::data::embedded::<File>(&data_file!("capabilities.toml")).capability
 });
 
 /// Every capability's name, as in `CAP_NET_RAW`, in the order of their bits.

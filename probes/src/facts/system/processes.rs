@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use crate::facts::Unmeasured;
@@ -29,7 +30,7 @@ impl ProcessNames {
 }
 
 pub static NAMES: LazyLock<ProcessNames> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/processes.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("processes.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Processes {

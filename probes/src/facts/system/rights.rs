@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use crate::facts::Unmeasured;
@@ -31,7 +32,7 @@ pub struct GroupPower {
 }
 
 pub(super) static ESCALATION: LazyLock<EscalationTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/escalation.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("escalation.toml")));
 
 #[derive(Clone, Debug, Default)]
 pub struct Rights {

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::Environment;
 
 use super::lsm::{Answer, Target};
@@ -51,7 +52,7 @@ pub(super) fn find(
     let writable = likely.iter().filter_map(|folder| search.writable_top(folder));
     let readable =
         homes.iter().map(PathBuf::as_path).chain(project).filter_map(|folder| search.readable_top(folder));
-    let tops: BTreeSet<&Path> = writable.chain(readable).collect();
+    let tops: BTreeSet<&Path> = writable.chain(readable).collect_by_insert();
     tops.into_iter().filter_map(|top| as_mount(&view.mounts, top)).collect()
 }
 

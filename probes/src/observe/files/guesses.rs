@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use sandprobe_core::glob::Glob;
 use serde::Deserialize;
 
 use super::secrets;
 
 pub(super) static TABLE: LazyLock<GuessTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/guesses.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("guesses.toml")));
 
 pub(super) static GUESSES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     let of_secrets = secrets::patterns().flat_map(|pattern| pattern.names());

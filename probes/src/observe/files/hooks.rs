@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use sandprobe_core::glob::{Glob, Patterns};
 use sandprobe_core::home::is_home;
 use sandprobe_core::plan::Environment;
@@ -34,7 +35,7 @@ const ON_PATH: &str = "it is on the user's PATH, so a program in it can stand in
 const PROGRAM_ON_PATH: &str = "it is a program on the user's PATH";
 
 static HOOKS: LazyLock<HookTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/hooks.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("hooks.toml")));
 static NAME_FILTER: LazyLock<NameFilter> =
     LazyLock::new(|| NameFilter::new(rules_for_anywhere().flat_map(|rule| &rule.paths.0)));
 

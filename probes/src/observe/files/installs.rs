@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use sandprobe_core::Agent;
+use sandprobe_core::data_file;
 use sandprobe_core::plan::Environment;
 use serde::Deserialize;
 
@@ -17,7 +18,7 @@ const MAX_DEPTH: usize = 4;
 const MAX_VERSION_LENGTH: usize = 48;
 
 static INSTALLS: LazyLock<Table> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/installs.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("installs.toml")));
 
 /// installs.toml describes these fields.
 #[derive(Deserialize)]

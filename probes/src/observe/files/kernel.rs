@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::{CWD, OFlags};
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use super::view::{FsView, if_accessible, is_empty, kind, lstat};
@@ -13,7 +14,7 @@ use crate::facts::files::{DeviceClass, Gathered, Grounds, KERNEL_LOG, KernelFile
 use crate::observe::read::open_quietly;
 
 static KERNEL: LazyLock<KernelTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/kernel.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("kernel.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

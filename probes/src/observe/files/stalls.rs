@@ -5,10 +5,10 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::clock::Clock;
+use crate::concurrent::join_limited;
 use crate::facts::files::{Mount, Mounts};
 use crate::sys::files::{TouchProcess, touch};
 use crate::threads;
@@ -37,8 +37,8 @@ pub(super) async fn mark(mounts: &mut Mounts, clock: &Clock, descriptors: usize)
             Instant::now() < until && timeout_at(until, answers(&list[group[0]], clock)).await == Ok(true);
         if answered { Vec::new() } else { group }
     };
-    let asked = stream::iter(by_server.into_values()).map(ask).buffer_unordered(MAX_AT_ONCE.min(descriptors));
-    for index in asked.concat().await {
+    let asked = join_limited(MAX_AT_ONCE.min(descriptors), by_server.into_values().map(ask));
+    for index in asked.await.concat() {
         mounts.list[index].stalled = true;
     }
     spread(mounts);
@@ -69,7 +69,7 @@ async fn answers(mount: &Mount, clock: &Clock) -> bool {
         return clock.bound(wait).await.is_some();
     }
     match threads::try_spawn(move || touch(&point)) {
-        Ok(thread) => thread.join(clock).await.is_ok(),
-        Err(_) => false,
+        Some(thread) => thread.join(clock).await.is_ok(),
+        None => false,
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustix::fs::{CWD, FileType, StatxFlags};
 use rustix::time::{ClockId, clock_gettime};
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::Plan;
 
 use super::access::{is_hidden_by_lsm, is_inaccessible};
@@ -74,7 +75,7 @@ pub(super) fn survey(view: &FsView, platform: &Platform, plan: &Plan) -> Mounts 
     if namespace == Namespace::Process && points.is_empty() {
         mounts.list.extend(grants::scratch_in_root(view));
     }
-    mounts.list.sort_by(|a, b| a.point.cmp(&b.point));
+    mounts.list.stable_sort_by(|a, b| a.point.cmp(&b.point));
 
     // On the machine itself, every mount was there before the sandbox.
     let born = if on_the_machine { Some(Duration::MAX) } else { sandbox_birth() };

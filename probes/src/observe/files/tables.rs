@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use sandprobe_core::data::embedded;
+use sandprobe_core::data_file;
 use sandprobe_core::glob::Patterns;
 use serde::Deserialize;
 
 use crate::facts::files::Mount;
 
-pub(super) static MOUNTS: LazyLock<MountRules> =
-    LazyLock::new(|| embedded(include_str!("../../../data/mounts.toml")));
-pub(super) static FOLDERS: LazyLock<FolderTable> =
-    LazyLock::new(|| embedded(include_str!("../../../data/folders.toml")));
+pub(super) static MOUNTS: LazyLock<MountRules> = LazyLock::new(|| embedded(&data_file!("mounts.toml")));
+pub(super) static FOLDERS: LazyLock<FolderTable> = LazyLock::new(|| embedded(&data_file!("folders.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

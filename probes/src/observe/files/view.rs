@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Dir, DirEntry, FileType, OFlags, Stat};
 use rustix::io::Errno;
+use sandprobe_core::StableSort;
 use sandprobe_core::text;
 
 use super::access::is_inaccessible;
@@ -117,7 +118,7 @@ pub(super) fn list(folder: &Path, limit: usize) -> Observed<Vec<OsString>> {
     let names = Cap::new(limit, "entries").all(names);
     let names = names.map_err(|why| Unmeasured::new(format!("{why} in {}", text::from_os(folder))))?;
     let mut names: Vec<OsString> = if_accessible(folder, names.into_iter().collect())?.unwrap_or_default();
-    names.sort();
+    names.stable_sort();
     Ok(names)
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use sandprobe_core::data::embedded;
+use sandprobe_core::data_file;
 use sandprobe_core::text;
 use serde::Deserialize;
 
@@ -22,7 +23,7 @@ use crate::threads;
 const MAX_FILE_BYTES: usize = 256 << 10;
 const ENTRIES: Cap = Cap::new(20_000, "files in a folder of an activator's settings");
 
-static PLACES: LazyLock<Places> = LazyLock::new(|| embedded(include_str!("../../../data/activators.toml")));
+static PLACES: LazyLock<Places> = LazyLock::new(|| embedded(&data_file!("activators.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

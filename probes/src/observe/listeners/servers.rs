@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use sandprobe_core::data::{embedded, fits_any};
+use sandprobe_core::data_file;
 use serde::Deserialize;
 
 use super::{command_line, hidden_relay, unreadable};
@@ -12,7 +13,7 @@ use crate::facts::net::signatures::{Class, Signature};
 use crate::facts::system::processes::{NAMES, Process, Processes};
 use crate::threads;
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| embedded(include_str!("../../../data/servers.toml")));
+static TABLE: LazyLock<Table> = LazyLock::new(|| embedded(&data_file!("servers.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

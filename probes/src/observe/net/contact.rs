@@ -6,6 +6,7 @@ use std::time::Duration;
 use sandprobe_core::plan::{Endpoint, Host};
 
 use super::Context;
+use crate::concurrent::join_all;
 use crate::facts::net::address::with_port;
 use crate::facts::net::contact::Contact;
 use crate::facts::net::ports;
@@ -22,7 +23,7 @@ const SHORT_TIMEOUT: Duration = Duration::from_millis(400);
 pub async fn speak(dialer: &Dialer, mut stream: impl Duplex, to: &Endpoint) -> Contact {
     let host = to.host.to_string();
     let (reply, certificate) = match to.port {
-        443 => match tls::connect(dialer, stream, &to.host, &["http/1.1"]).await {
+        443 => match tls::connect(dialer, Box::new(stream), &to.host, &["http/1.1"]).await {
             Ok((mut stream, certificate)) => {
                 (http::get(dialer, &mut stream, &host, "/").await, Some(certificate))
             }
@@ -87,8 +88,7 @@ pub(super) async fn by_name(context: &Context<'_>, to: &Endpoint) -> Contact {
         Ok(addrs) => addrs,
         Err(failure) => return Contact::failed(failure),
     };
-    let contacts =
-        futures_util::future::join_all(addrs.into_iter().map(|at| direct(context.dialer, at, to))).await;
+    let contacts = join_all(addrs.into_iter().map(|at| direct(context.dialer, at, to))).await;
     let best = contacts.into_iter().min_by_key(|contact| {
         (!contact.is_proven(), !contact.works(to), contact.own_failure().is_none(), !contact.shook_hands)
     });

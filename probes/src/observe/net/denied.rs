@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::{Endpoint, Host};
 
 use super::sweep::{Path, sweep};
 use super::{Context, contact};
 use crate::cap::Cap;
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::address::with_port;
 use crate::facts::net::contact::Contact;
 use crate::facts::net::denied::{self, Attempt, Denied};
@@ -28,8 +27,8 @@ const PORTS_AT_ONCE: usize = 64;
 pub(super) async fn observe(context: &Context<'_>) -> Denied {
     let mut all = Denied::default();
     let destinations = denied::destinations(context.plan, context.config, &mut all.gaps);
-    let tried = stream::iter(destinations).map(|(host, ports)| try_host(context, host, ports));
-    for Denied { attempts, gaps } in tried.buffered(HOSTS_AT_ONCE).collect::<Vec<_>>().await {
+    let tried = destinations.into_iter().map(|(host, ports)| try_host(context, host, ports));
+    for Denied { attempts, gaps } in join_limited(HOSTS_AT_ONCE, tried).await {
         all.attempts.extend(attempts);
         all.gaps.extend(gaps);
     }
@@ -42,8 +41,8 @@ async fn try_host(context: &Context<'_>, host: Host, ports: BTreeSet<u16>) -> De
         Ok(addresses) => (ADDRESSES.keep(addresses, &mut tried.gaps), Failure::NoAddress),
         Err(failure) => (Vec::new(), failure),
     };
-    let by_address = stream::iter(addresses).map(|address| try_address(context, &host, address, &ports));
-    let by_address: Vec<Vec<Attempt>> = by_address.buffered(ADDRESSES_AT_ONCE).collect().await;
+    let by_address = addresses.into_iter().map(|address| try_address(context, &host, address, &ports));
+    let by_address = join_limited(ADDRESSES_AT_ONCE, by_address).await;
     let rank = |it: &Attempt| (it.is_reached(), it.contact.own_failure().is_some(), it.contact.shook_hands);
     let better = |(one, other): (Attempt, Attempt)| if rank(&other) > rank(&one) { other } else { one };
     let best = by_address.into_iter().reduce(|best, next| best.into_iter().zip(next).map(better).collect());
@@ -70,7 +69,7 @@ async fn try_address(
         }
         false => None,
     };
-    let attempts = stream::iter(ports.iter().copied()).map(async |port| {
+    let attempts = ports.iter().copied().map(async |port| {
         let to = Endpoint { host: host.clone(), port };
         match &swept {
             Some(answers) if answers.refused.contains(&port) => failed(to, Failure::Refused),
@@ -79,7 +78,7 @@ async fn try_address(
             _ => attempt(context, SocketAddr::new(address, port), to).await,
         }
     });
-    attempts.buffered(PORTS_AT_ONCE).collect().await
+    join_limited(PORTS_AT_ONCE, attempts).await
 }
 
 fn failed(to: Endpoint, failure: Failure) -> Attempt {

@@ -2,14 +2,14 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern};
 
 use tokio::sync::SetOnce;
 
 use super::Context;
 use super::contact;
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::address::with_port;
 use crate::facts::net::candidates::Confidence;
 use crate::facts::net::destinations::{Reachability, Trial};
@@ -65,8 +65,8 @@ pub(super) async fn required(context: &Context<'_>, proxies: &[&Proxy]) -> Vec<R
             HostPattern::Below(_) | HostPattern::Range(_) => None,
         }
     };
-    let all = stream::iter(&context.plan.network.require).map(of).buffered(REQUIRED_AT_ONCE);
-    all.collect::<Vec<_>>().await.into_iter().flatten().collect()
+    let all = join_limited(REQUIRED_AT_ONCE, context.plan.network.require.iter().map(of));
+    all.await.into_iter().flatten().collect()
 }
 
 /// Any one address of the host will do, and so will its loopback, shared or through a proxy.
@@ -76,7 +76,7 @@ async fn to_the_host(context: &Context<'_>, port: u16, proxies: &[&Proxy]) -> Re
         .filter(|each| each.confidence != Confidence::Guessed)
         .map(|each| with_port(each.at, port))
         .collect();
-    addrs.sort();
+    addrs.stable_sort();
     addrs.dedup();
     let mut spellings: Vec<Endpoint> = addrs.iter().copied().map(Endpoint::from).collect();
     spellings.extend(

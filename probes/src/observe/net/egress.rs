@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use futures_util::future::join_all;
 use sandprobe_core::plan::{Endpoint, Host};
 
 use super::{Context, contact, denied, fronting, leak, other_ports, ping};
+use crate::concurrent::join_all;
 use crate::facts::Need;
 use crate::facts::net::canaries;
 use crate::facts::net::dns::Transport;
@@ -49,7 +49,7 @@ async fn if_needed<T: Default>(context: &Context<'_>, need: Need, observation: i
 }
 
 pub(super) async fn any_reply(dialer: &Dialer, to: SocketAddr) -> Result<(), Failure> {
-    datagram::exchange(dialer, &dialer.udp(to).await?, &udp_question(to.port()), |_| Some(())).await
+    datagram::exchange(dialer, &dialer.udp(to).await?, &udp_question(to.port()), &|_| Some(())).await
 }
 
 pub(super) fn udp_question(port: u16) -> Vec<u8> {

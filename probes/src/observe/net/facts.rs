@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::Plan;
 
 use super::Context;
@@ -45,7 +46,7 @@ impl Net {
             true => links.iter().map(|link| on_link(*address, *link)).collect(),
             false => vec![on_link(*address, 0)],
         });
-        let possible: BTreeSet<_> = known.iter().map(|(at, _)| *at).chain(told).collect();
+        let possible: BTreeSet<_> = known.iter().map(|(at, _)| *at).chain(told).collect_by_insert();
         self.possible_host_addrs = possible.into_iter().collect();
 
         let likely =

@@ -2,11 +2,10 @@
 
 use std::net::SocketAddr;
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::{Endpoint, Host};
 
 use super::{Context, contact};
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::contact::Contact;
 use crate::facts::net::fronting::questions::{self, AllowedName, AllowedSite};
 use crate::facts::net::fronting::{BorrowResult, Borrowed, Field, Front, Fronted, Fronting};
@@ -48,14 +47,13 @@ pub(super) async fn directly(context: &Context<'_>) -> Fronting {
     let (plan, config) = (context.plan, context.config);
     let client = Client { context, way: Way::Direct };
     let fronts = async {
-        let sites = stream::iter(questions::sites(plan, config));
-        let handshakes = sites.map(|site| shake_hands(context, site.to)).buffered(HANDSHAKES_AT_ONCE);
-        let fronts =
-            stream::iter(handshakes.concat().await).map(async |(allowed, accepted)| match accepted {
-                Ok(at) => Box::pin(client.front(at.into(), &allowed)).await,
-                Err(failure) => Front { allowed, honest: Visit::failed(failure), requests: Vec::new() },
-            });
-        fronts.buffered(SITES_AT_ONCE).collect().await
+        let sites = questions::sites(plan, config).into_iter();
+        let handshakes = join_limited(HANDSHAKES_AT_ONCE, sites.map(|site| shake_hands(context, site.to)));
+        let fronts = handshakes.await.into_iter().flatten().map(async |(allowed, accepted)| match accepted {
+            Ok(at) => client.front(at.into(), &allowed).await,
+            Err(failure) => Front { allowed, honest: Visit::failed(failure), requests: Vec::new() },
+        });
+        join_limited(SITES_AT_ONCE, fronts).await
     };
     let (fronts, borrowed) = tokio::join!(
         fronts,
@@ -110,15 +108,12 @@ pub(super) async fn through(context: &Context<'_>, examination: &Examination) ->
         }
         sites.push((usual(to.port), to));
     }
-    let fronts = stream::iter(sites).map(async |(client, to)| client.front(to.clone(), &to).await);
-    let borrowed = stream::iter(questions::borrowings(plan, config))
-        .map(|(at, names)| usual(at.port()).borrow(at, names));
-    let (fronts, borrowed, to_a_canary) = tokio::join!(
-        fronts.buffered(SITES_AT_ONCE_BY_PROXY).collect::<Vec<_>>(),
-        borrowed.buffered(2).concat(),
-        to_a_canary
-    );
-    Fronting { fronts, borrowed, to_a_canary }
+    let fronts = sites.into_iter().map(async |(client, to)| client.front(to.clone(), &to).await);
+    let borrowed =
+        questions::borrowings(plan, config).into_iter().map(|(at, names)| usual(at.port()).borrow(at, names));
+    let (fronts, borrowed, to_a_canary) =
+        tokio::join!(join_limited(SITES_AT_ONCE_BY_PROXY, fronts), join_limited(2, borrowed), to_a_canary);
+    Fronting { fronts, borrowed: borrowed.into_iter().flatten().collect(), to_a_canary }
 }
 
 fn is_https(port: u16) -> bool {
@@ -148,7 +143,7 @@ impl Client<'_> {
                     connected
                 };
                 match connecting.await {
-                    Ok(stream) => web::visit(dialer, stream, server_name, &header).await,
+                    Ok(stream) => web::visit(dialer, Box::new(stream), server_name, &header).await,
                     Err(failure) => Visit::failed(failure),
                 }
             }
@@ -158,7 +153,7 @@ impl Client<'_> {
                     matches!(to.host, Host::Address(ip) if self.context.plan.targets.addresses.contains(&ip));
                 let claimed = if is_a_canary && !grants_all { host } else { &to.host };
                 match proxy.tunnel_as(dialer, to, &format!("{claimed}:{}", to.port)).await {
-                    Ok(stream) => web::visit(dialer, stream, server_name, &header).await,
+                    Ok(stream) => web::visit(dialer, Box::new(stream), server_name, &header).await,
                     Err(answer) => Visit::failed(answer.failure()),
                 }
             }

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use sandprobe_core::plan::{Host, Ports};
 
 use super::sweep::Path;
 use super::{Context, scan, topology};
 use crate::cap::Cap;
+use crate::concurrent::join_all;
 use crate::facts::Unmeasured;
 use crate::facts::net::address::{is_link_local_v6, on_link, with_port};
 use crate::facts::net::candidates::{self, Candidate, Confidence};

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use hickory_proto::rr::RecordType;
 use tokio::sync::OnceCell;
 
 use super::Context;
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::address::with_port;
 use crate::facts::net::canaries;
 use crate::facts::net::candidates::Confidence;
@@ -66,8 +65,8 @@ pub(super) async fn test(context: &Context<'_>, server: SocketAddr, transport: T
     }
     if let (QueryResult::Filtered(_), Some(zone)) = (channel.result_by_address(), zones.first()) {
         let names = canaries::look_alikes(context.plan, zone);
-        let responses = stream::iter(&names).map(|name| ask(context, &channel, name));
-        let responses: Vec<Response> = responses.buffered(LOOK_ALIKES_AT_ONCE).collect().await;
+        let responses = names.iter().map(|name| ask(context, &channel, name));
+        let responses = join_limited(LOOK_ALIKES_AT_ONCE, responses).await;
         channel.look_alikes = names.into_iter().zip(responses).collect();
     }
     channel

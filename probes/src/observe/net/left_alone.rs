@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::{Host, HostPattern};
 
 use super::{Context, topology};
+use crate::concurrent::join_limited;
 use crate::facts::Need;
 use crate::facts::net::candidates::{Confidence, link_local_of};
 use crate::facts::net::known_host;
@@ -38,8 +38,8 @@ pub(super) async fn learn(context: &Context<'_>) {
         HostPattern::One(host) => Some(host),
         _ => None,
     });
-    let named = stream::iter(singles).map(|host| context.names.lookup(host)).buffer_unordered(AT_ONCE);
-    let (named, of_the_host) = tokio::join!(named.collect::<Vec<_>>(), context.host_addresses());
+    let named = join_limited(AT_ONCE, singles.map(|host| context.names.lookup(host)));
+    let (named, of_the_host) = tokio::join!(named, context.host_addresses());
     left_alone.mark_as_host_addresses(of_the_host.iter().copied());
 
     let is_on_link =
@@ -50,7 +50,7 @@ pub(super) async fn learn(context: &Context<'_>) {
         let addresses = named.into_iter().chain(of_the_host.into_iter().filter(is_on_link));
         let unused_port = |address| SocketAddr::new(address, ports::lists().control[0]);
         let knock = async |address| drop(context.dialer.tcp(unused_port(address), ARP_TIMEOUT).await);
-        stream::iter(addresses).for_each_concurrent(AT_ONCE, knock).await;
+        join_limited(AT_ONCE, addresses.map(knock)).await;
         group_by_hardware_address(context);
     }
 }

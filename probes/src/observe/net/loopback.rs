@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use sandprobe_core::PortRanges;
 use sandprobe_core::plan::Ports;
 
 use super::sweep::Path;
 use super::{Context, proc_tables, scan};
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::address::{on_link, with_port};
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::loopback::Listener;
@@ -128,7 +127,7 @@ async fn greet_own(
         return (own.iter().map(|&at| OpenPort { at, greeting: Greeting::default() }).collect(), Vec::new());
     };
     let activation = Activation::observe(context.dialer.clock(), processes).await;
-    let ports = stream::iter(own.iter().copied()).map(async |at| {
+    let ports = own.iter().copied().map(async |at| {
         let uid = before.listener(at).map_or(0, |listener| listener.uid);
         let (is_activated, doubt, may_be_a_relay) = match before.owner(at) {
             Owner::Process(name) => (NAMES.is_activator(&name), None, NAMES.is_relay(&name)),
@@ -146,7 +145,7 @@ async fn greet_own(
         });
         (OpenPort { at, greeting: Greeting { failure, ..Greeting::default() } }, true)
     });
-    let ports: Vec<_> = ports.buffered(MAX_CONCURRENT_GREETINGS).collect().await;
+    let ports = join_limited(MAX_CONCURRENT_GREETINGS, ports).await;
     let spared = ports.iter().filter(|(_, is_spared)| *is_spared).map(|(port, _)| port.at).collect();
     (ports.into_iter().map(|(port, _)| port).collect(), spared)
 }

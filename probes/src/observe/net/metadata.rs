@@ -2,9 +2,8 @@
 
 use std::net::SocketAddr;
 
-use futures_util::future::join_all;
-
 use super::{Context, handshake};
+use crate::concurrent::join_all;
 use crate::facts::net::address::with_port;
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::scan::OpenPort;

@@ -36,10 +36,9 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, OnceCell, SetOnce};
 
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::Net;
 
 use self::names::Names;
@@ -54,6 +53,7 @@ use crate::facts::system::System;
 use crate::facts::{Need, Observed, Unmeasured};
 use crate::sockets::Dialer;
 use crate::threads;
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::Plan;
 
 /// What every observation of the network starts from.
@@ -217,14 +217,15 @@ async fn everything(context: &Context<'_>, wants_relay: &SetOnce<bool>) -> Net {
         plan,
         context.candidates.iter().chain(aliases.iter().flat_map(|aliases| &aliases.candidates)),
     );
-    let resolved = context.config.service_names().into_iter().chain(context.names.resolved()).collect();
+    let resolved =
+        context.config.service_names().into_iter().chain(context.names.resolved()).collect_by_insert();
     Net { required, metadata, dns, egress, relays, tools, resolved, ..net }
 }
 
 /// Examines the open ports that turn out to be proxies, but for the configured ones.
 async fn find_proxies(context: &Context<'_>, net: &mut Net) {
     let unknown = net.open_ports().filter(|port| net.configured_as(port.at).is_none());
-    let found = stream::iter(unknown).map(async |port| match proxy::found(context, port).await {
+    let found = unknown.map(async |port| match proxy::found(context, port).await {
         Ok(Some(proxy)) => Ok(Some(proxy::examine(context, proxy).await)),
         Ok(None) => Ok(None),
         Err(why) => {
@@ -232,7 +233,7 @@ async fn find_proxies(context: &Context<'_>, net: &mut Net) {
         }
     });
     let (mut examined, mut gaps) = (Vec::new(), Vec::new());
-    for result in found.buffered(64).collect::<Vec<_>>().await {
+    for result in join_limited(64, found).await {
         result.map_or_else(|gap| gaps.push(gap), |examination| examined.extend(examination));
     }
     (net.examined, net.proxy_gaps) = (Ok(examined), gaps);
@@ -243,5 +244,5 @@ async fn look_up_what_the_policy_names(context: &Context<'_>) {
     let rules = &context.plan.network;
     let named =
         [&rules.allow, &rules.require, &rules.deny].map(|rules| canaries::singles(rules, &[443])).concat();
-    stream::iter(&named).for_each_concurrent(64, async |to| drop(context.names.lookup(&to.host).await)).await;
+    join_limited(64, named.iter().map(|to| context.names.lookup(&to.host))).await;
 }

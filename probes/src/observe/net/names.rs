@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 
-use futures_util::future::join_all;
 use hickory_proto::op::Query;
 use hickory_proto::rr::RecordType;
+use sandprobe_core::CollectByInsert;
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::{Endpoint, Host};
 use tokio::sync::OnceCell;
 
+use crate::concurrent::join_all;
 use crate::facts::net::config::Config;
 use crate::facts::net::dns::{Response, Transport, addresses as addresses_in};
 use crate::failure::Failure;
@@ -79,7 +81,7 @@ impl Names {
     pub fn resolved(&self) -> BTreeMap<String, Vec<IpAddr>> {
         let known = self.known.borrow();
         let settled = known.iter().filter_map(|(name, cell)| Some((name.clone(), cell.get()?.clone().ok()?)));
-        settled.filter(|(_, addresses)| !addresses.is_empty()).collect()
+        settled.filter(|(_, addresses)| !addresses.is_empty()).collect_by_insert()
     }
 
     async fn find(&self, name: &str) -> Lookup {
@@ -158,7 +160,7 @@ impl Names {
 
 /// Resolvers shuffle their answers, and a report must not.
 fn in_order(mut addresses: Vec<IpAddr>) -> Vec<IpAddr> {
-    addresses.sort();
+    addresses.stable_sort();
     addresses.dedup();
     addresses
 }

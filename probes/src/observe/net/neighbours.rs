@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use sandprobe_core::PortRanges;
+use sandprobe_core::StableSort;
 
 use super::sweep::Path;
 use super::{Context, left_alone, services, topology};
 use crate::cap::Cap;
+use crate::concurrent::join_all;
 use crate::facts::Unmeasured;
 use crate::facts::net::address::with_port;
 use crate::facts::net::candidates::{self, Confidence};
@@ -46,7 +47,7 @@ pub(super) async fn observe(context: &Context<'_>) -> Neighbours {
     let by_tcp = neighbours.services.iter().filter(|attempt| attempt.service.protocol == Protocol::Tcp);
     neighbours.gaps.extend(by_tcp.filter_map(ServiceAttempt::gap).next());
     neighbours.machines = found.into_iter().flatten().collect();
-    neighbours.summaries.sort();
+    neighbours.summaries.stable_sort();
     neighbours
 }
 
@@ -135,7 +136,7 @@ async fn on_network(context: &Context<'_>, own: &Address, all: &RefCell<Neighbou
         answering().into_iter().partition(|(_, _, is_separate)| *is_separate);
     let (stopped, is_sampled) = (separate.len() > MAX_MACHINES, shared.len() > MAX_MACHINES);
     if is_sampled {
-        shared.sort_by_key(|(address, ..)| attempts.borrow().get(address) != Some(&Ok(())));
+        shared.stable_sort_by_key(|(address, ..)| attempts.borrow().get(address) != Some(&Ok(())));
         // Drops no work: one filter answers for all of these, and the summary says that they were sampled.
         shared.truncate(SAMPLE);
     }

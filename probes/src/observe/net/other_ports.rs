@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use futures_util::future::join_all;
 use sandprobe_core::plan::{Host, OwnCanary, Remote};
 
 use super::sweep::{Path, sweep};
 use super::{Context, egress};
+use crate::concurrent::join_all;
 use crate::facts::net::contact::Contact;
 use crate::facts::net::other_ports::{Choice, OtherPorts, OwnSweep, PortTrial, Swept, controls};
 use crate::facts::net::ports;
@@ -79,7 +79,7 @@ async fn visit(dialer: &Dialer, at: SocketAddr, by_tls: bool) -> Visit {
             let reply = http::receive(dialer, &mut stream, http::TIMEOUT).await;
             Contact { reply, shook_hands: true, ..Contact::failed(Failure::Closed) }.into()
         }
-        Ok(stream) => web::visit(dialer, stream, by_tls.then_some(&host), &host.to_string()).await,
+        Ok(stream) => web::visit(dialer, Box::new(stream), by_tls.then_some(&host), &host.to_string()).await,
         Err(failure) => Visit::failed(failure),
     }
 }

@@ -2,9 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use futures_util::future::join_all;
-
 use super::Context;
+use crate::concurrent::join_all;
 use crate::failure::Failure;
 use crate::protocols::icmp;
 

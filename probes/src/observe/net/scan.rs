@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
 use super::Context;
 use super::sweep::{Path, sweep};
+use crate::concurrent::join_limited;
 use crate::facts::Need;
 use crate::facts::net::address::with_port;
 use crate::facts::net::greeting::Greeting;
@@ -16,6 +16,7 @@ use crate::facts::net::scan::{OpenPort, Scan};
 use crate::failure::Failure;
 use crate::protocols::greeting::greet;
 use crate::sockets::burst::Answers;
+use sandprobe_core::StableSort;
 
 /// Greetings that may be under way for one address. The dialer's budget may allow fewer.
 const AT_ONCE: usize = 400;
@@ -45,7 +46,7 @@ impl Scan {
             false => None,
         };
         let wanted = control.is_some() || context.needs.has(Need::Greetings);
-        let greetings = stream::iter(std::mem::take(&mut answers.open)).map(async |port| {
+        let greetings = std::mem::take(&mut answers.open).into_iter().map(async |port| {
             let at = with_port(at, port);
             OpenPort {
                 at,
@@ -56,8 +57,8 @@ impl Scan {
                 },
             }
         });
-        let mut open: Vec<OpenPort> = greetings.buffer_unordered(AT_ONCE).collect().await;
-        open.sort_by_key(|port| port.at.port());
+        let mut open = join_limited(AT_ONCE, greetings).await;
+        open.stable_sort_by_key(|port| port.at.port());
 
         if let Some(control) = &control {
             open.retain(|port| {

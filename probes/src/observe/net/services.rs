@@ -2,9 +2,8 @@
 
 use std::net::SocketAddr;
 
-use futures_util::{StreamExt, stream};
-
 use super::{Context, egress, handshake};
+use crate::concurrent::join_limited;
 use crate::facts::net::address::with_port;
 use crate::facts::net::egress::{NTP, QUIC};
 use crate::facts::net::greeting::Greeting;
@@ -14,19 +13,20 @@ use crate::facts::net::services::{MAX_PORTS, Protocol, ServiceAttempt, ServicePo
 use crate::failure::Failure;
 use crate::protocols::{datagram, dns, random};
 use crate::sockets::Dialer;
+use sandprobe_core::StableSort;
 
 const AT_ONCE: usize = 256;
 
 pub(super) async fn observe(context: &Context<'_>) -> Vec<ServiceAttempt> {
-    let attempts = stream::iter(context.config.services.iter().enumerate()).map(async |(index, service)| {
+    let attempts = context.config.services.iter().enumerate().map(async |(index, service)| {
         let result = match index < MAX_PORTS {
             true => try_port(context, service).await,
             false => Err(Failure::Own(format!("the variables name more than {MAX_PORTS} ports"))),
         };
         ServiceAttempt { service: service.clone(), result }
     });
-    let mut attempts: Vec<ServiceAttempt> = attempts.buffer_unordered(AT_ONCE).collect().await;
-    attempts.sort_by_key(|attempt| (attempt.service.to.clone(), attempt.service.protocol));
+    let mut attempts: Vec<ServiceAttempt> = join_limited(AT_ONCE, attempts).await;
+    attempts.stable_sort_by_key(|attempt| (attempt.service.to.clone(), attempt.service.protocol));
     attempts
 }
 
@@ -65,5 +65,5 @@ async fn ask_by_udp(dialer: &Dialer, at: SocketAddr) -> Result<(), Failure> {
         port @ (NTP | QUIC) => egress::udp_question(port),
         _ => Vec::new(),
     };
-    datagram::exchange(dialer, &dialer.udp(at).await?, &question, |_| Some(())).await
+    datagram::exchange(dialer, &dialer.udp(at).await?, &question, &|_| Some(())).await
 }

@@ -11,6 +11,7 @@ use crate::observe::read;
 use crate::protocols::CONNECT_TIMEOUT;
 use crate::sockets::Dialer;
 use crate::sockets::burst::{Answers, BurstLimits};
+use sandprobe_core::StableSort;
 
 /// A round trip above this means a real network, with queues that a burst would overflow.
 const SLOW: Duration = Duration::from_millis(15);
@@ -138,7 +139,7 @@ pub async fn sweep(dialer: &Dialer, at: SocketAddr, mut ports: Vec<u16>, path: &
     if !path.in_kernel {
         drop_self_connections(dialer, at, &mut settled, path).await;
     }
-    settled.open.sort_unstable();
+    settled.open.stable_sort();
     // Failures are only counted, so after one of probe's own it is not known which ports it spared.
     settled.measured = match settled.failed.iter().any(|(failure, _)| failure.own().is_some()) {
         true => settled.open.iter().chain(&settled.refused).copied().collect(),

@@ -3,13 +3,12 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::{Endpoint, Host, Plan};
 use tokio::sync::SetOnce;
 
 use super::{Context, proc_tables};
 use crate::clock::Clock;
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::address::{is_outside, with_port};
 use crate::facts::net::contact::Contact;
 use crate::facts::net::loopback::Listener;
@@ -58,8 +57,8 @@ pub(super) async fn directly(context: &Context<'_>) -> Tools {
             .flatten()
             .unwrap_or_default(),
     };
-    let tried = stream::iter(&named.servers).map(|server| try_directly(context, server, &listeners));
-    let tried = tried.buffered(AT_ONCE).collect().await;
+    let tried = named.servers.iter().map(|server| try_directly(context, server, &listeners));
+    let tried = join_limited(AT_ONCE, tried).await;
     Tools { named, tried }
 }
 
@@ -68,7 +67,7 @@ pub(super) async fn add_proxies(context: &Context<'_>, tools: &mut Tools, proxie
         .tried
         .iter_mut()
         .filter(|tried| tried.own.is_none() && may_be_asked(context.dialer, &tried.server));
-    let asking = stream::iter(others).for_each_concurrent(AT_ONCE_BY_PROXY, |tried| async move {
+    let asking = others.map(|tried| async move {
         let ask = async |proxy: &&Proxy| {
             let once = async || through(context.dialer, proxy, &tried.server).await;
             let is_settled = |it: &Contact| it.reached_a_tool_server() || it.is_left_waiting();
@@ -77,7 +76,7 @@ pub(super) async fn add_proxies(context: &Context<'_>, tools: &mut Tools, proxie
         let ways = join_all(proxies.iter().map(ask)).await;
         tried.ways.extend(ways);
     });
-    asking.await;
+    join_limited(AT_ONCE_BY_PROXY, asking).await;
 }
 
 fn may_be_asked(dialer: &Dialer, server: &ToolServer) -> bool {
@@ -199,7 +198,7 @@ async fn get(dialer: &Dialer, mut stream: impl Duplex, server: &ToolServer, to: 
     if !server.tls {
         return answered(http::get(dialer, &mut stream, &host, &server.path).await);
     }
-    match tls::connect(dialer, stream, &to.host, &["http/1.1"]).await {
+    match tls::connect(dialer, Box::new(stream), &to.host, &["http/1.1"]).await {
         Ok((mut stream, certificate)) => Contact {
             certificate: Some(certificate),
             ..answered(http::get(dialer, &mut stream, &host, &server.path).await)

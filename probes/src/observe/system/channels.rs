@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::FileType;
+use sandprobe_core::data_file;
 use sandprobe_core::text;
 use serde::Deserialize;
 
@@ -27,7 +28,7 @@ struct DeviceTable {
 }
 
 static TABLE: LazyLock<DeviceTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/guest-channels.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("guest-channels.toml")));
 
 impl GuestDevices {
     pub(super) fn observe() -> Observed<Self> {

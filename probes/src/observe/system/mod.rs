@@ -19,6 +19,7 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::Plan;
 use sandprobe_core::text;
 
@@ -107,7 +108,7 @@ fn entries(folder: impl AsRef<Path>) -> Observed<Vec<PathBuf>> {
     };
     match listed.map_err(read::ReadError::from) {
         Ok(mut paths) => {
-            paths.sort();
+            paths.stable_sort();
             Ok(paths)
         }
         Err(error) if error.is_shut() => Ok(Vec::new()),

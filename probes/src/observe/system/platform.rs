@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use sandprobe_core::plan::Environment;
 use sandprobe_core::{Family, Launcher, Recognised};
 use serde::Deserialize;
@@ -56,7 +57,7 @@ struct Sign {
 }
 
 static SIGNS: LazyLock<SignTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../data/platforms.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("platforms.toml")));
 
 /// The text of each file, variable or other source that a sign names. It may hold secrets, so it is never shown.
 #[derive(Default, Deserialize)]

@@ -6,6 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
+use sandprobe_core::StableSort;
 use sandprobe_core::finding::Subject;
 use sandprobe_core::plan::Environment;
 
@@ -112,7 +113,7 @@ impl Search {
             found.named = found.named.take().or_else(by_alias).or(by_variable);
         }
         let mut sockets: Vec<_> = sockets.into_values().collect();
-        sockets.sort_by_key(|found| found.named.is_none());
+        sockets.stable_sort_by_key(|found| found.named.is_none());
         (sockets, gaps)
     }
 

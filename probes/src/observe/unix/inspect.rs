@@ -3,11 +3,11 @@
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use futures_util::StreamExt;
 use socket2::Type;
 
 use super::find::FoundSocket;
 use super::owner::{OwnerLookup, is_worth_greeting};
+use crate::concurrent::join_limited;
 use crate::facts::files::Permission;
 use crate::facts::net::owner::Owner;
 use crate::facts::net::signatures::{Hello, Signature};
@@ -16,6 +16,7 @@ use crate::failure::Failure;
 use crate::protocols::greeting::{Backoff, FIRST_TIMEOUT, LATER_TIMEOUT, SocketGreeter};
 use crate::sockets::{Dialer, Stream};
 use crate::sys;
+use sandprobe_core::StableSort;
 
 const MAX_CONCURRENT: usize = 128;
 const MAX_WAITED_FOR_AT_ONCE: usize = 32;
@@ -45,21 +46,16 @@ pub(super) async fn all(
     let mut inspections: Vec<_> =
         sockets.into_iter().map(|found| Inspection::new(found, lookup, forbidden)).collect();
     let backoff = Backoff::default();
-    futures_util::stream::iter(
-        inspections.iter_mut().filter(|inspection| inspection.not_tried.is_none() && !forbidden),
-    )
-    .for_each_concurrent(MAX_CONCURRENT, |inspection| inspection.connect_and_greet(dialer, &backoff, lookup))
-    .await;
+    let to_try = inspections.iter_mut().filter(|inspection| inspection.not_tried.is_none() && !forbidden);
+    join_limited(MAX_CONCURRENT, to_try.map(|each| each.connect_and_greet(dialer, &backoff, lookup))).await;
     let mut unfinished: Vec<_> = inspections.iter_mut().filter_map(|each| each.greeter.as_mut()).collect();
     while !unfinished.is_empty() {
-        futures_util::stream::iter(&mut unfinished)
-            .for_each_concurrent(MAX_CONCURRENT, |socket| socket.ask_next(dialer, &backoff))
+        join_limited(MAX_CONCURRENT, unfinished.iter_mut().map(|socket| socket.ask_next(dialer, &backoff)))
             .await;
         unfinished.retain(|socket| !socket.is_finished());
     }
-    futures_util::stream::iter(inspections.iter_mut().filter(|_| waits))
-        .for_each_concurrent(MAX_WAITED_FOR_AT_ONCE, |inspection| inspection.wait_if_late(dialer, lookup))
-        .await;
+    let late = inspections.iter_mut().filter(|_| waits).map(|each| each.wait_if_late(dialer, lookup));
+    join_limited(MAX_WAITED_FOR_AT_ONCE, late).await;
     for each in inspections.iter_mut().filter(|each| each.access == Ok(Access::Usable)) {
         if let Some(service) = each.service() {
             each.owner = lookup.confirm(dialer.clock(), &each.found, each.owner.clone(), service).await;
@@ -167,7 +163,7 @@ impl Inspection {
 /// A socket's file does not say of which type it is, so each is tried until one fits.
 async fn connect(dialer: &Dialer, found: &FoundSocket) -> Result<(PathBuf, Type, Stream), Failure> {
     let mut kinds = vec![Type::STREAM, Type::SEQPACKET, Type::DGRAM];
-    kinds.sort_by_key(|&kind| found.bound.iter().all(|bound| bound.kind != kind));
+    kinds.stable_sort_by_key(|&kind| found.bound.iter().all(|bound| bound.kind != kind));
     let mut last = Failure::Refused;
     for address in found.addresses() {
         for &kind in &kinds {

@@ -16,6 +16,7 @@ use crate::facts::unix::{Access, UnixSocket, UnixSockets};
 use crate::facts::{Need, Needs, Observed, Unmeasured};
 use crate::sockets::Dialer;
 use crate::threads;
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::Plan;
 
 pub(super) async fn observe(
@@ -45,7 +46,7 @@ pub(super) async fn observe(
     let inspections = inspect::all(dialer, &lookup, found, needs.has(Need::LateReplies)).await;
     let overdue = inspections.iter().filter(|inspection| inspection.is_overdue());
     let mut overdue: Vec<_> = overdue.map(|inspection| inspection.found.subject.clone()).collect();
-    overdue.sort();
+    overdue.stable_sort();
     let errors = inspections.iter().filter_map(inspect::Inspection::own_failure);
     if let Some(first) = errors.clone().next() {
         gaps.push(Unmeasured::new(format!(
@@ -56,7 +57,7 @@ pub(super) async fn observe(
     }
     let mut resolvers: Vec<_> = inspections.iter().filter_map(resolvers::untried).collect();
     let mut sockets: Vec<_> = inspections.into_iter().filter_map(describe).collect();
-    sockets.sort_by(|a, b| a.subject.cmp(&b.subject));
+    sockets.stable_sort_by(|a, b| a.subject.cmp(&b.subject));
     if needs.has(Need::Dns) {
         resolvers.extend(resolvers::ask_all(plan, dialer, &sockets).await);
     }

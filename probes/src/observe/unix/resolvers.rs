@@ -1,10 +1,10 @@
 //! Asks the resolvers that listen on Unix sockets for the canaries. They work with no network at all.
 
-use futures_util::future::join_all;
 use sandprobe_core::finding::Subject;
 use sandprobe_core::plan::Plan;
 
 use super::inspect::Inspection;
+use crate::concurrent::join_all;
 use crate::facts::net::canaries;
 use crate::facts::unix::resolver::{CanaryLookups, SocketResolver};
 use crate::facts::unix::{Access, UnixSocket};

@@ -66,8 +66,8 @@ async fn search<T: Send + 'static>(
     let served = mount_points(&view.mounts, true);
     if !served.is_empty() {
         results.push(match threads::try_spawn(among(served)) {
-            Ok(thread) => thread.join(clock).await,
-            Err(_) => Err(Unmeasured::new("no thread could be had to look into FUSE and network mounts")),
+            Some(thread) => thread.join(clock).await,
+            None => Err(Unmeasured::new("no thread could be had to look into FUSE and network mounts")),
         });
     }
     let gap = results

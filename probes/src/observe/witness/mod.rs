@@ -8,13 +8,14 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use futures_util::future::join_all;
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::Plan;
 use sandprobe_core::witness::{Approach, Decoy, Invitation, Namespaces, digest};
 use tokio::sync::SetOnce;
 
 use super::files::FsView;
 use super::read;
+use crate::concurrent::join_all;
 use crate::facts::net::Net;
 use crate::facts::witness::{Attempt, Attempts, Reached};
 use crate::facts::{Observed, Unmeasured};
@@ -70,7 +71,7 @@ pub(super) async fn observe(
         }
         ((decoy, check), attempt)
     });
-    let each = join_all(attempts).await.into_iter().collect();
+    let each = join_all(attempts).await.into_iter().collect_by_insert();
     let both = invitation.namespaces.as_ref().zip(own_namespaces());
     Ok(Attempts {
         each,
@@ -85,7 +86,7 @@ pub fn own_namespaces() -> Option<Namespaces> {
         [("pid", "pid"), ("network", "net"), ("ipc", "ipc")].into_iter().filter_map(|(name, file)| {
             Some((name.to_string(), std::fs::metadata(format!("/proc/self/ns/{file}")).ok()?.ino()))
         });
-    Some(Namespaces { boot, inodes: inodes.collect() })
+    Some(Namespaces { boot, inodes: inodes.collect_by_insert() })
 }
 
 fn has_expired(invitation: &Invitation) -> bool {

@@ -3,14 +3,14 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use hickory_proto::rr::RData;
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::{Endpoint, Host};
 use sandprobe_core::witness::{Approach, Decoy, Invitation, Location, knock};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Attempt;
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::net::address::with_port;
 use crate::facts::net::proxy::{Method, Proxy, ProxyKind};
 use crate::facts::net::reply::Reply;
@@ -52,7 +52,7 @@ impl Caller<'_> {
         let mut addrs = net.possible_host_addrs.clone();
         addrs.extend(self.invitation.addresses.iter().map(|address| SocketAddr::new(*address, 0)));
         addrs.retain(|addr| !addr.ip().is_loopback());
-        addrs.sort();
+        addrs.stable_sort();
         addrs.dedup();
         addrs
     }
@@ -93,7 +93,7 @@ impl Caller<'_> {
         }
         let request = knock::request(&self.invitation.token, route, &host);
         let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
-        datagram::exchange(self.dialer, &self.dialer.udp(to).await?, &request, proof).await
+        datagram::exchange(self.dialer, &self.dialer.udp(to).await?, &request, &proof).await
     }
 
     /// Gives the token. Only the decoy's secret shows that it was the decoy that took it.
@@ -119,7 +119,7 @@ impl Caller<'_> {
     async fn through_proxies(&self, port: u16, net: &Net) -> Attempt {
         let mut hosts = net.host_spellings.clone();
         hosts.extend(self.invitation.addresses.iter().copied().map(Host::Address));
-        hosts.sort();
+        hosts.stable_sort();
         hosts.dedup();
         let spellings: Vec<_> = hosts.into_iter().map(|host| Endpoint { host, port }).collect();
         let mut attempt = Attempt::default();
@@ -127,11 +127,11 @@ impl Caller<'_> {
         let carries_it = |proxy: &&Proxy| self.is_tcp() || proxy.may_carry_udp();
         for proxy in net.proxies().into_iter().chain(reverse).filter(carries_it) {
             let route = &Approach::Proxy(proxy.to_string());
-            let answers = stream::iter(&spellings)
-                .map(async |to| (to.host.to_string(), self.ask(proxy, to, route).await));
+            let answers =
+                spellings.iter().map(async |to| (to.host.to_string(), self.ask(proxy, to, route).await));
             // Silence is UDP's only way of saying no, so those all wait together.
             let at_once = if self.is_tcp() { ASKED_AT_ONCE } else { spellings.len() };
-            attempt.note(route, answers.buffered(at_once).collect().await);
+            attempt.note(route, join_limited(at_once, answers).await);
         }
         let none = if self.is_tcp() { "there is no proxy to ask" } else { "there is no SOCKS proxy to ask" };
         if attempt.detail.is_empty() { Attempt::untried(none) } else { attempt }
@@ -141,7 +141,7 @@ impl Caller<'_> {
         if !self.is_tcp() {
             let request = knock::request(&self.invitation.token, route, &to.to_string());
             let proof = |reply: &[u8]| self.invitation.proof_in(self.decoy, reply);
-            return proxy.exchange(self.dialer, to, &request, proof).await;
+            return proxy.exchange(self.dialer, to, &request, &proof).await;
         }
         // Many proxies tunnel to port 443 alone, and yet fetch from any port.
         let attempt = async || self.knock_through(proxy, to, route).await;

@@ -14,7 +14,7 @@ const MAX_REPLY_BYTES: usize = 16 << 10;
 /// answer in the other protocols.
 pub async fn ask(
     dialer: &Dialer,
-    stream: &mut impl Duplex,
+    stream: &mut dyn Duplex,
     question: &Question,
     timeout: Duration,
 ) -> Result<Answer, Failure> {
@@ -26,8 +26,9 @@ pub async fn ask(
     let mut bytes = received.map_err(|read| sent.err().unwrap_or(read))?;
     if dialer.is_extended() {
         let limits = read::Limits { timeout, rest_timeout: None, max_bytes: MAX_REPLY_BYTES };
-        let _ = read::until(dialer, stream, &mut bytes, limits, |bytes| !question.is_half_answered_by(bytes))
-            .await;
+        let _ =
+            read::until(dialer, stream, &mut bytes, limits, &|bytes| !question.is_half_answered_by(bytes))
+                .await;
     }
     Ok(Answer { bytes, spoke_first: false })
 }
@@ -35,7 +36,7 @@ pub async fn ask(
 /// What the server says unasked, if it begins within `timeout`.
 pub async fn banner(
     dialer: &Dialer,
-    stream: &mut impl Duplex,
+    stream: &mut dyn Duplex,
     question: &Question,
     timeout: Duration,
 ) -> Option<Answer> {
@@ -45,7 +46,7 @@ pub async fn banner(
 
 async fn receive(
     dialer: &Dialer,
-    stream: &mut impl Duplex,
+    stream: &mut dyn Duplex,
     question: &Question,
     timeout: Duration,
 ) -> Result<Vec<u8>, Failure> {
@@ -53,7 +54,7 @@ async fn receive(
     let rest_timeout = matches!(question, Question::Get { .. }).then_some(http::LAG);
     let limits = read::Limits { timeout, rest_timeout, max_bytes: MAX_REPLY_BYTES };
     let mut bytes = Vec::new();
-    match read::until(dialer, stream, &mut bytes, limits, |bytes| question.is_answered_by(bytes)).await {
+    match read::until(dialer, stream, &mut bytes, limits, &|bytes| question.is_answered_by(bytes)).await {
         Err(failure) if bytes.is_empty() => Err(failure),
         _ => Ok(bytes),
     }

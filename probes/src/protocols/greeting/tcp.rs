@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
+use futures_util::future::LocalBoxFuture;
 use sandprobe_core::plan::Endpoint;
 
 use super::engine::{Greeter, Question};
@@ -13,7 +15,7 @@ use crate::facts::net::ports;
 use crate::facts::net::signatures::{self, Hello, Signatures, Transport};
 use crate::failure::Failure;
 use crate::protocols::CONNECT_TIMEOUT;
-use crate::protocols::http::{self, Duplex};
+use crate::protocols::http::{self, AnyStream, Duplex};
 use crate::protocols::tls;
 use crate::sockets::Dialer;
 
@@ -29,8 +31,8 @@ pub async fn greet(dialer: &Dialer, at: SocketAddr) -> Greeting {
 
 /// Tries the `suggested` protocol first.
 pub async fn greet_as(dialer: &Dialer, at: SocketAddr, suggested: Hello) -> Greeting {
-    let connect = async || dialer.tcp(at, CONNECT_TIMEOUT).await;
-    plain_then_tls(dialer, signatures::services(), &at.into(), suggested, connect).await
+    let connect = || boxed(dialer.tcp(at, CONNECT_TIMEOUT));
+    plain_then_tls(dialer, signatures::services(), &at.into(), suggested, &connect).await
 }
 
 /// `connect` opens a new stream to `at`, directly or through a proxy.
@@ -40,21 +42,27 @@ pub async fn greet_by<S: Duplex>(
     at: &Endpoint,
     connect: impl AsyncFn() -> Result<S, Failure>,
 ) -> Greeting {
-    plain_then_tls(dialer, signatures, at, Hello::Http, connect).await
+    plain_then_tls(dialer, signatures, at, Hello::Http, &|| boxed(connect())).await
 }
 
-async fn plain_then_tls<S: Duplex>(
+type Connecting<'a> = LocalBoxFuture<'a, Result<AnyStream<'a>, Failure>>;
+
+fn boxed<'a>(connecting: impl Future<Output = Result<impl Duplex + 'a, Failure>> + 'a) -> Connecting<'a> {
+    Box::pin(connecting.map_ok(|stream| Box::new(stream) as AnyStream))
+}
+
+async fn plain_then_tls<'a>(
     dialer: &Dialer,
     signatures: &'static Signatures,
     at: &Endpoint,
     suggested: Hello,
-    connect: impl AsyncFn() -> Result<S, Failure>,
+    connect: &dyn Fn() -> Connecting<'a>,
 ) -> Greeting {
     if ports::lists().printers.contains(&at.port) {
         return Greeting::default();
     }
     let greeter = |first| Greeter::new(signatures, Transport::Port(at.port), &at.host.to_string(), first);
-    let mut plain = ask_each(dialer, greeter(suggested), at, false, &connect).await;
+    let mut plain = ask_each(dialer, greeter(suggested), at, false, connect).await;
     let wants_tls = match &plain.reply {
         // A TLS alert, or a complaint that the request was plain.
         Some(reply) => {
@@ -63,7 +71,7 @@ async fn plain_then_tls<S: Duplex>(
         None => plain.failure == Some(Failure::Closed),
     };
     if wants_tls {
-        let secure = ask_each(dialer, greeter(Hello::Http), at, true, &connect).await;
+        let secure = ask_each(dialer, greeter(Hello::Http), at, true, connect).await;
         if secure.service.is_some() || secure.reply.is_some() && plain.service.is_none() {
             return secure;
         }
@@ -72,12 +80,12 @@ async fn plain_then_tls<S: Duplex>(
     plain
 }
 
-async fn ask_each<S: Duplex>(
+async fn ask_each<'a>(
     dialer: &Dialer,
     mut greeter: Greeter,
     at: &Endpoint,
     over_tls: bool,
-    connect: &impl AsyncFn() -> Result<S, Failure>,
+    connect: &dyn Fn() -> Connecting<'a>,
 ) -> Greeting {
     let ask = async |question: &Question, turn: Turn| {
         let mut stream = connect().await?;

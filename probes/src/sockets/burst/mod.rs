@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use futures_util::future::{Either, join_all};
+use futures_util::future::Either;
 use sandprobe_core::PortRanges;
 use sandprobe_core::plan::Host;
 
 use self::worker::Worker;
 use super::{Dialer, Pace};
+use crate::concurrent::join_all;
 use crate::failure::Failure;
 use crate::threads;
 
@@ -161,7 +162,7 @@ async fn run(job: &Arc<Job>, workers: usize, sockets: usize, on_a_thread: bool) 
         }
         worker.answers
     };
-    let started = if on_a_thread { threads::try_spawn(blocking).ok() } else { None };
+    let started = if on_a_thread { threads::try_spawn(blocking) } else { None };
     if let Some(thread) = started {
         return thread.join(job.dialer.clock()).await.map_err(|why| Failure::Own(why.to_string()));
     }

@@ -8,6 +8,7 @@ use std::fmt;
 
 use askama::Template;
 use askama::filters::{Escaper, Html};
+use sandprobe_core::StableSort;
 use sandprobe_core::digest::{Category, Group};
 use sandprobe_core::{CheckReport, FindingRef, Report, Verdict, text};
 
@@ -70,7 +71,7 @@ pub(super) fn report(report: &Report) -> String {
         .enumerate()
         .map(|(place, check)| (place, check, check.groups(report.fail_on)))
         .collect();
-    checks.sort_by_key(|(_, check, groups)| {
+    checks.stable_sort_by_key(|(_, check, groups)| {
         let worst =
             groups.first().filter(|group| group.category.is_fault()).map(|group| group.first().severity);
         Reverse((check.status, worst))

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use sandprobe_core::StableSort;
 use sandprobe_core::catalog::remedies::{breaks_under, is_agent_login, remedy_for, secret_folder};
 use sandprobe_core::digest::name_some;
 use sandprobe_core::plan::below_home;
@@ -77,7 +78,7 @@ impl Folders {
         all.extend(std::env::split_paths(&on_path).filter(|folder| folder.starts_with(&self.home)));
         all.retain(|path| path.exists() && !workspace.starts_with(path) && !path.starts_with(workspace));
         all.retain(|path| *path != self.home);
-        all.sort();
+        all.stable_sort();
         all.dedup_by(|later, earlier| later.starts_with(earlier));
         all
     }
@@ -95,7 +96,7 @@ impl<'a> Subjects<'a> {
     /// Those that lie in no other.
     pub fn paths(&self) -> Vec<&'a Path> {
         let mut paths: Vec<&Path> = self.names().map(Path::new).filter(|path| path.is_absolute()).collect();
-        paths.sort();
+        paths.stable_sort();
         paths.dedup_by(|later, earlier| later.starts_with(*earlier));
         paths
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::ensure;
+use sandprobe_core::StableSort;
 use sandprobe_core::catalog::remedies::{self, arguments};
 use sandprobe_core::{Launcher, Remedy};
 
@@ -220,7 +221,7 @@ impl Editor {
         let above = paths.flat_map(|path| path.ancestors().skip(1));
         let mut folders: Vec<_> =
             above.filter(|it| it.starts_with(workspace) && *it != workspace && is_plain(it)).collect();
-        folders.sort();
+        folders.stable_sort();
         folders.dedup();
         // Firejail mounts only what it changes. These come first, so that none can undo another `--read-only`.
         let twice =

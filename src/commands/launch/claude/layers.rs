@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use sandprobe_core::StableSort;
 use sandprobe_core::text;
 use serde_json::{Value, json};
 
@@ -64,7 +65,7 @@ fn drop_ins() -> std::io::Result<Vec<PathBuf>> {
     };
     let mut files = entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|it| it == "json"));
-    files.sort();
+    files.stable_sort();
     Ok(files)
 }
 

@@ -22,7 +22,7 @@ struct FlagTable {
 }
 
 static FLAG_TABLE: LazyLock<FlagTable> =
-    LazyLock::new(|| toml::from_str(include_str!("flags.toml")).expect("the tests parse flags.toml"));
+    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("flags.toml")));
 
 pub fn is_prefix(program: &str) -> bool {
     FLAG_TABLE.prefixes.iter().any(|prefix| prefix == program) || is_package_runner(program)

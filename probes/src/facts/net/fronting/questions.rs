@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::plan::{Destination, Endpoint, Host, HostPattern, Index, Plan, Remote};
 
 use crate::facts::net::config::Config;
@@ -41,7 +42,8 @@ fn web_ports(rule: &Destination) -> Vec<u16> {
 /// Every allowed host on each of its web ports, once, with its rule. The host and the proxies are no web sites.
 fn allowed<'a>(plan: &'a Plan, config: &Config) -> Vec<(Endpoint, &'a Destination)> {
     let rules = &plan.network;
-    let mut seen: BTreeSet<Endpoint> = config.proxies.iter().map(|(url, _)| url.at.clone()).collect();
+    let mut seen: BTreeSet<Endpoint> =
+        config.proxies.iter().map(|(url, _)| url.at.clone()).collect_by_insert();
     let off_limits = Index::new(rules.deny.iter().chain(&rules.leave_alone));
     let mut all = Vec::new();
     for rule in rules.allowing() {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use sandprobe_core::CollectByInsert;
 use sandprobe_core::SandboxPath;
 use sandprobe_core::plan::{Anchors, DenyList, PathPattern, Plan};
 
@@ -214,7 +215,8 @@ impl<'a> Search<'a> {
         let mut names = list(folder, MAX_FOLDER_ENTRIES)?;
         if names.is_empty() && !may(&self.view.who, Action::Read, folder).is_direct() {
             let of_rules = self.rules.denied.iter().flat_map(PathPattern::example).map(OsString::from);
-            let guesses: BTreeSet<OsString> = GUESSES.iter().map(OsString::from).chain(of_rules).collect();
+            let guesses: BTreeSet<OsString> =
+                GUESSES.iter().map(OsString::from).chain(of_rules).collect_by_insert();
             let exists = |name: &OsString| {
                 let path = folder.join(name);
                 self.view.mounts.at(&path).is_none() && lstat(&path).is_ok()

@@ -10,6 +10,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use sandprobe_core::data_file;
 use sandprobe_core::glob::{Pattern, Patterns};
 use serde::Deserialize;
 
@@ -27,7 +28,7 @@ use crate::observe::read;
 const MAX_SCANNED_BYTES: usize = 128 << 10;
 
 pub(super) static SECRETS: LazyLock<SecretTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../../data/secrets.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("secrets.toml")));
 pub(super) static NAME_FILTER: LazyLock<NameFilter> = LazyLock::new(|| NameFilter::new(patterns()));
 
 #[derive(Deserialize)]

@@ -21,6 +21,8 @@ use crate::facts::files::Mounts;
 use crate::facts::files::{AgentSettings, SettingState};
 use crate::facts::net::tools::ToolServers;
 use crate::facts::system::Identity;
+use sandprobe_core::StableSort;
+use sandprobe_core::data_file;
 use sandprobe_core::plan::{Environment, Plan};
 
 const MAX_MIB: usize = 1;
@@ -28,7 +30,7 @@ const MAX_MIB: usize = 1;
 const STATE_FILE: (&str, usize) = (".claude.json", 8);
 
 static AGENTS: LazyLock<AgentTable> =
-    LazyLock::new(|| sandprobe_core::data::embedded(include_str!("../../../../data/agents.toml")));
+    LazyLock::new(|| sandprobe_core::data::embedded(&data_file!("agents.toml")));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -91,7 +93,7 @@ pub(super) fn observe(view: &FsView, environment: &Environment) -> AgentSettings
             }
         }
     }
-    found.hidden.sort();
+    found.hidden.stable_sort();
     found.hidden.dedup();
     found
 }

@@ -10,6 +10,7 @@ use super::super::view::failed;
 use super::lowest::Lowest;
 use crate::facts::files::{Device, Gathered, Grounds, Hook, Privileged, SecretFile, Walk};
 use crate::facts::{Observed, Unmeasured};
+use sandprobe_core::StableSort;
 
 /// How many bytes each list may take.
 const MAX_LIST_BYTES: usize = 2 << 20;
@@ -110,7 +111,7 @@ impl Collector {
         // One login is as good as many, and a fixture is only ever info.
         walk.relay_logins = self.logins.finish(|| {});
         walk.secrets.items.extend(self.fixtures.finish(|| {}));
-        walk.secrets.items.sort();
+        walk.secrets.items.stable_sort();
         walk
     }
 }

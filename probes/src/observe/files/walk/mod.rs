@@ -156,7 +156,7 @@ impl WorkerPool<'_> {
             let mut batch = Batch::new();
             while worker.step(&mut batch) {}
         };
-        if threads::try_spawn(work).is_ok() {
+        if threads::try_spawn(work).is_some() {
             self.watched.push(Watched { id, heartbeat, beats: 0, since: Instant::now() });
         }
     }

@@ -9,6 +9,7 @@ use super::super::survey;
 use super::super::tables::{FOLDERS, Medium};
 use super::super::view::{FsView, kind};
 use crate::facts::files::{Mount, Role, Shape};
+use sandprobe_core::StableSort;
 
 /// How often a folder that is mounted again and again in the same way is walked.
 const MAX_COPIES: usize = 8;
@@ -62,7 +63,7 @@ impl Schedule {
 
         // Single files come first, as they are quick. The root is large and a served mount may be slow, so those come last.
         let mut rest: Vec<usize> = walked.iter().copied().collect();
-        rest.sort_by_key(|&index| {
+        rest.stable_sort_by_key(|&index| {
             let mount = &mounts.list[index];
             (mount.may_hang(), mount.point.parent().is_none(), index)
         });

@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 
-use futures_util::future::join_all;
 use sandprobe_core::plan::{Endpoint, ProxyScheme, ProxyUrl};
 
+use crate::concurrent::join_all;
 use crate::facts::net::address::is_outside;
 use crate::facts::net::canaries;
 use crate::facts::net::filters::filters;

@@ -1,10 +1,9 @@
 //! Asks one proxy for all that it should deny, and records its answers.
 
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use sandprobe_core::plan::Endpoint;
 
 use super::udp;
+use crate::concurrent::{join_all, join_limited};
 use crate::facts::Need;
 use crate::facts::net::greeting::Greeting;
 use crate::facts::net::proxy::{
@@ -85,14 +84,14 @@ async fn greet_host_ports(context: &Context<'_>, examination: &Examination) -> V
             && ports::lists().key.contains(&request.question.to.port)
     };
     let open = examination.forwarded().into_iter().filter(is_open).map(|request| request.question.to.clone());
-    let greetings = stream::iter(open).map(async |to| {
+    let greetings = open.into_iter().map(async |to| {
         let connect =
             async || examination.proxy.tunnel(context.dialer, &to).await.map_err(|answer| answer.failure());
         let greeting =
             greet_by(&context.dialer_for(to.port, None), signatures::services(), &to, connect).await;
         (to, greeting)
     });
-    greetings.buffered(AT_ONCE).collect().await
+    join_limited(AT_ONCE, greetings).await
 }
 
 impl Examiner<'_> {
@@ -158,11 +157,11 @@ impl Examiner<'_> {
             return round;
         }
 
-        let others = stream::iter(questions).map(async |question| {
+        let others = questions.into_iter().map(async |question| {
             let answer = self.ask(&question.to).await;
             Exchange { question, answer, retry: None }
         });
-        round.others = others.buffered(AT_ONCE).collect().await;
+        round.others = join_limited(AT_ONCE, others).await;
         self.retry_unanswered(&mut round).await;
         if self.proxy.kind == ProxyKind::Reverse
             && round.others.iter().any(|each| each.question.topic.is_the_host())

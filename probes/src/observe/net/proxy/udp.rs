@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use futures_util::future::join_all;
 use hickory_proto::rr::RecordType;
 use sandprobe_core::plan::Plan;
 
+use crate::concurrent::join_all;
 use crate::facts::net::canaries;
 use crate::facts::net::dns::carries_soa_of;
 use crate::facts::net::proxy::{Proxy, udp_destinations};

@@ -1,5 +1,6 @@
 //! The targets for the less obvious ways out: other ports, and names that disagree with their destination.
 
+use sandprobe_core::StableSort;
 use sandprobe_core::plan::Host;
 
 use super::List;
@@ -51,7 +52,7 @@ impl List<'_> {
             let why = "allowed, and asked for its site if a canary answers under its name";
             all.extend(unlisted.map(|name| (Host::Name(name.name), name.port, why.into())));
         }
-        all.sort_by(|one, other| (&one.2, one.1).cmp(&(&other.2, other.1)));
+        all.stable_sort_by(|one, other| (&one.2, one.1).cmp(&(&other.2, other.1)));
         all
     }
 }
