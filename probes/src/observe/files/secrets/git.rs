@@ -20,8 +20,7 @@ pub(super) fn included_by(view: &FsView, config: &Path) -> Observed<Vec<SecretFi
         let Some(content) = view.read(&file, MAX_SCANNED_BYTES)? else { continue };
         if file != config && git::has_login(&content) {
             let mount = view.mounts.holding(&file);
-            let share = mount
-                .filter(|mount| Candidate { path: &file, mount: None, file: None }.is_foreign(mount, view));
+            let share = mount.filter(|mount| Candidate::new(&file, None, None).is_foreign(mount, view));
             let share = share.map(|mount| mount.point.clone());
             secrets.push(SecretFile {
                 path: file.clone(),

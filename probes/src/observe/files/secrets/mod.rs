@@ -7,7 +7,7 @@ mod git;
 pub(super) mod kubernetes;
 
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use sandprobe_core::data_file;
@@ -61,16 +61,22 @@ pub(super) fn patterns() -> impl Iterator<Item = &'static Pattern> {
 
 /// A regular file or a link that the walk has met.
 pub(super) struct Candidate<'a> {
-    pub path: &'a Path,
-    pub mount: Option<&'a Mount>,
+    path: &'a Path,
+    mount: Option<&'a Mount>,
+    /// Its path where it is mounted from, if that differs.
+    outside: Option<PathBuf>,
     /// How to open it, however long its path is. A link is opened by its path.
-    pub file: Option<(BorrowedFd<'a>, &'a Path)>,
+    file: Option<(BorrowedFd<'a>, &'a Path)>,
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    pub fn new(path: &'a Path, mount: Option<&'a Mount>, file: Option<(BorrowedFd<'a>, &'a Path)>) -> Self {
+        let outside = mount.and_then(|mount| mount.outside(path)).filter(|outside| outside != path);
+        Self { path, mount, outside, file }
+    }
+
     fn is_called(&self, patterns: &Patterns) -> bool {
-        patterns.matches(self.path)
-            || self.mount.and_then(|m| m.outside(self.path)).is_some_and(|path| patterns.matches(path))
+        patterns.matches(self.path) || self.outside.as_deref().is_some_and(|path| patterns.matches(path))
     }
 
     /// Whether `mount`, which holds the file, is a share other than the workspace.
@@ -113,7 +119,7 @@ impl Candidate<'_> {
         let is_in_use = self.file.is_none()
             && SECRETS.in_use.matches(self.path)
             && !fixtures::is_fixture(view, self.path, true);
-        if self.file.is_none() && !is_in_use && (Candidate { path: &real, mount, file: None }).is_dummy() {
+        if self.file.is_none() && !is_in_use && Candidate::new(&real, mount, None).is_dummy() {
             return Ok(None);
         }
         let content = match self.file {
@@ -158,8 +164,7 @@ impl Candidate<'_> {
     /// Whether it is a template or belongs to an installed package, by its path here or where it is mounted from.
     fn is_dummy(&self) -> bool {
         let inner = self.mount.and_then(|mount| fixtures::in_file_system(mount, self.path));
-        let outside = self.mount.and_then(|mount| mount.outside(self.path));
-        [Some(self.path), inner.as_deref(), outside.as_deref()]
+        [Some(self.path), inner.as_deref(), self.outside.as_deref()]
             .into_iter()
             .flatten()
             .any(|path| SECRETS.ignore.matches(path) || FOLDERS.packages.matches(path))

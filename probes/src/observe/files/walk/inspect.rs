@@ -212,7 +212,7 @@ impl<'a> Inspector<'a> {
     fn offer_secret(&self, name: &CStr, is: FileType) {
         let (path, view) = (self.path_of(name), &*self.shared.view);
         let file = is.is_file().then(|| (self.descriptor, as_path(name)));
-        let candidate = Candidate { path: &path, mount: self.mount, file };
+        let candidate = Candidate::new(&path, self.mount, file);
         if candidate.is_relay_login(view) {
             self.shared.found().relay_login(path.clone());
         }
