@@ -23,8 +23,9 @@ pub trait StableSort<T> {
 
 impl<T> StableSort<T> for [T] {
     fn stable_sort_by(&mut self, compare: impl Fn(&T, &T) -> Ordering) {
-        let sources = sorted_positions(self.len(), &|a, b| compare(&self[a], &self[b]));
-        permute(sources, &mut |a, b| self.swap(a, b));
+        if let Some(sources) = sorted_positions(self.len(), &|a, b| compare(&self[a], &self[b])) {
+            permute(sources, &mut |a, b| self.swap(a, b));
+        }
     }
 }
 
@@ -40,11 +41,15 @@ pub trait CollectByInsert: Iterator + Sized {
 
 impl<I: Iterator> CollectByInsert for I {}
 
+/// `None` if the items are in order already, as long lists of ports usually are.
 #[allow(clippy::disallowed_methods)] // This is the one copy.
-fn sorted_positions(count: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+fn sorted_positions(count: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Option<Vec<usize>> {
+    if (1..count).all(|next| compare(next - 1, next).is_le()) {
+        return None;
+    }
     let mut positions = Vec::from_iter(0..count);
     positions.sort_by(|a, b| compare(*a, *b));
-    positions
+    Some(positions)
 }
 
 /// Moves the item at `sources[place]` to each `place`, one cycle at a time.
