@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::glob::Glob;
+use crate::tree;
 
 /// The text of a file in the calling crate's `data` folder, which its build script has compressed.
 #[macro_export]
@@ -20,10 +21,10 @@ pub fn inflate(deflated: &[u8]) -> String {
 
 /// Parses a TOML file that is part of the binary.
 pub fn embedded<T: DeserializeOwned>(text: &str) -> T {
-    crate::tree::read(&tree(text)).expect("the tests parse every embedded file")
+    tree::read(&parse(text)).expect("the tests parse every embedded file")
 }
 
-fn tree(text: &str) -> serde_json::Value {
+fn parse(text: &str) -> serde_json::Value {
     toml::from_str(text).expect("the tests parse every embedded file")
 }
 

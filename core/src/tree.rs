@@ -75,3 +75,48 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         identifier ignored_any
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::Severity;
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Sample<'a> {
+        name: &'a str,
+        pair: (u16, bool),
+        inner: Option<Vec<Count>>,
+        by_level: BTreeMap<Severity, Result<u8, String>>,
+    }
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Count(u64);
+
+    #[test]
+    fn it_reads_what_serde_json_reads() {
+        for inner in [json!(null), json!([]), json!([1, u64::MAX])] {
+            let levels = json!({"low": {"Ok": 1}, "high": {"Err": "why"}});
+            let value = json!({"name": "a", "pair": [80, true], "inner": inner, "by_level": levels});
+            assert_eq!(read::<Sample>(&value).unwrap(), Sample::deserialize(&value).unwrap());
+        }
+    }
+
+    #[test]
+    fn a_wrong_shape_is_an_error() {
+        for (value, cause) in [
+            (json!(["a", [80, true], null, {}]), "expected an object"),
+            (json!({"name": "a", "inner": 1}), "expected an array"),
+            (json!({"name": "a"}), "missing field `pair`"),
+            (json!({"nmae": "a"}), "unknown field `nmae`"),
+            (json!({"pair": [70_000, true]}), "expected u16"),
+        ] {
+            let error = read::<Sample>(&value).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -114,7 +114,7 @@ fn spell(name: &Name) -> String {
         format!("{key}={}", text::from_bytes(part.value.value()))
     }));
     parts.reverse();
-    parts.join(",")
+    text::printable(&parts.join(","))
 }
 
 /// Lets every handshake complete, as an old or odd certificate must not hide the server that shows it.
@@ -182,5 +182,6 @@ mod tests {
             assert_eq!((spell(&name), name.to_string()), (text.into(), text.into()));
         }
         assert_eq!(spell(&"CN=a,SERIALNUMBER=7".parse().unwrap()), "CN=a,2.5.4.5=7");
+        assert_eq!(spell(&r"CN=a\0ab".parse().unwrap()), r"CN=a\x0ab");
     }
 }
