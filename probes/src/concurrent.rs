@@ -6,10 +6,11 @@ use std::cell::RefCell;
 use std::convert::identity;
 use std::iter;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{self, LocalBoxFuture};
 use futures_util::{FutureExt, StreamExt, stream};
 
-/// Runs all of `work` at once. The results are in the order of `work`.
+/// Runs all of `work` at once. The results are in the order of `work`. In a short list, futures that wake together
+/// also go on in that order, so IPv4 gets its turn at a sweep before IPv6.
 pub fn join_all<T>(work: impl IntoIterator<Item: Future<Output = T>>) -> impl Future<Output = Vec<T>> {
     join_limited(usize::MAX, work)
 }
@@ -31,8 +32,13 @@ fn drive<'a, 'task: 'a>(
     limit: usize,
     next: &'a mut dyn FnMut() -> Option<LocalBoxFuture<'task, ()>>,
 ) -> LocalBoxFuture<'a, ()> {
-    // To `for_each_concurrent`, 0 means no limit.
-    Box::pin(stream::iter(iter::from_fn(next)).for_each_concurrent(limit.max(1), identity))
+    let tasks = iter::from_fn(next);
+    match limit {
+        // This polls a short list in its order, whichever future woke first.
+        usize::MAX => Box::pin(future::join_all(Vec::from_iter(tasks)).map(drop)),
+        // To `for_each_concurrent`, 0 means no limit.
+        _ => Box::pin(stream::iter(tasks).for_each_concurrent(limit.max(1), identity)),
+    }
 }
 
 #[cfg(test)]
@@ -60,6 +66,21 @@ mod tests {
             assert_eq!(join_limited(limit, work).await, Vec::from_iter(0..40));
             assert_eq!(most.get(), expected);
         }
+    }
+
+    #[tokio::test]
+    async fn futures_that_wake_together_go_on_in_their_order() {
+        let (signals, order) = ([(); 3].map(|()| SetOnce::new()), RefCell::new(Vec::new()));
+        let work = signals.iter().enumerate().map(async |(number, signal)| {
+            signal.wait().await;
+            order.borrow_mut().push(number);
+        });
+        let wake_backwards = async {
+            yield_now().await;
+            signals.iter().rev().for_each(|signal| signal.set(()).unwrap());
+        };
+        tokio::join!(biased; join_all(work), wake_backwards);
+        assert_eq!(order.take(), [0, 1, 2]);
     }
 
     #[tokio::test]
