@@ -41,12 +41,16 @@ fn a_signal_takes_probe_out_of_a_running_container() {
 #[test]
 fn ctrl_c_at_a_terminal_ends_a_wrapper_and_all_that_it_started() {
     let lab = lab!();
-    let launch = "/probe launch --only net.host --rate 1 --timeout 5m -- sh -c \"setsid sleep 777 & {}\"";
-    let keys = "until pgrep -f '^/tmp/probe-launch-' >/dev/null; do sleep 0.1; done; printf '\\003'";
-    let output = lab.try_sh(&format!("({keys}) | script -qec 'exec {launch}' /dev/null"));
-    output.exits(2).prints("interrupted");
-    leaves_nothing(&lab);
-    assert_eq!(lab.sh("pgrep -x sleep -a | grep 777 || true"), "");
+    // launch looks at the wrapper's processes twice a second.
+    let keys = "until pgrep -f '^/tmp/probe-launch-' >/dev/null; do sleep 0.1; done; sleep 2; printf '\\003'";
+    // The first shell waits for the audit to end. The second dies of Ctrl-C at once.
+    for wrapper in ["setsid sleep 777 & {}", "setsid sleep 777 & {} & wait"] {
+        let launch = format!("/probe launch --only net.host --rate 1 --timeout 5m -- sh -c \"{wrapper}\"");
+        let output = lab.try_sh(&format!("({keys}) | script -qec 'exec {launch}' /dev/null"));
+        output.exits(2).prints("interrupted");
+        leaves_nothing(&lab);
+        assert_eq!(lab.sh("pgrep -x sleep -a | grep 777 || true"), "", "{wrapper}");
+    }
 }
 
 #[test]

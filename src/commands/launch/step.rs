@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandprobe_core::{redact, text};
 
-use super::descendants;
+use super::descendants::Descendants;
 use super::signals::Interrupt;
 use crate::output::notify::secret;
 
@@ -116,17 +116,21 @@ impl<'a> Step<'a> {
             _ => anyhow!("cannot run `{program}`: {error}"),
         })?;
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        match watch(&mut child, self.input, limits, &mut stdout, &mut stderr) {
+        let mut descendants = Descendants::of(&child, own_group);
+        match watch(&mut child, &mut descendants, self.input, limits, &mut stdout, &mut stderr) {
             Ok(status) if limits.interrupt.came() => {
                 // A terminal's Ctrl-C reaches the client too, which then does not wait for its engine.
                 if !status.success() {
                     std::thread::sleep(limits.grace / 2);
                 }
+                if !own_group {
+                    descendants.end(&mut child);
+                }
                 bail!("interrupted")
             }
             Ok(status) => Ok(Finished { what: self.what, status, stdout, stderr }),
             Err(why) => {
-                descendants::end(&mut child, own_group);
+                descendants.end(&mut child);
                 if limits.interrupt.came() {
                     bail!("interrupted");
                 }
@@ -138,6 +142,7 @@ impl<'a> Step<'a> {
 
 fn watch(
     child: &mut Child,
+    descendants: &mut Descendants,
     input: Option<Box<dyn Read + '_>>,
     limits: &Limits,
     stdout: &mut Vec<u8>,
@@ -161,6 +166,7 @@ fn watch(
             return Ok(status);
         }
         give(&mut to, &mut input)?;
+        descendants.keep_track(&limits.interrupt);
 
         if limits.interrupt.came() {
             deadline = deadline.min(Instant::now() + limits.grace);
